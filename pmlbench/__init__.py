@@ -1,0 +1,71 @@
+"""A benchmark for partial multi-label learning. The names in `__all__` are the stable interface."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# A wheel holds `methods` and `datasets` inside this package; a checkout holds them beside it.
+if not (Path(__file__).parent / "methods").is_dir():
+    __path__.append(str(Path(__file__).parent.parent))
+
+if TYPE_CHECKING:
+    from pmlbench.data.noise import add_noise
+    from pmlbench.deep.hooks import Batch, Epoch, Output, Phase, Step, Task
+    from pmlbench.deep.method import DeepMethod
+    from pmlbench.errors import InputError
+    from pmlbench.hyperparameters import Choice, LogUniform, Uniform
+    from pmlbench.method import Card, Method
+    from pmlbench.metrics.summary import evaluate
+    from pmlbench.registry import create, list_methods, register
+    from pmlbench.report.results import load_results
+    from pmlbench.runner.session import run
+
+__all__ = [
+    "Batch",
+    "Card",
+    "Choice",
+    "DeepMethod",
+    "Epoch",
+    "InputError",
+    "LogUniform",
+    "Method",
+    "Output",
+    "Phase",
+    "Step",
+    "Task",
+    "Uniform",
+    "add_noise",
+    "create",
+    "evaluate",
+    "list_methods",
+    "load_results",
+    "register",
+    "run",
+]
+
+# Imported on first use, so that `import pmlbench` does not wait for torch.
+_EXPORTS = {
+    "data.noise": ["add_noise"],
+    "deep.hooks": ["Batch", "Epoch", "Output", "Phase", "Step", "Task"],
+    "deep.method": ["DeepMethod"],
+    "errors": ["InputError"],
+    "hyperparameters": ["Choice", "LogUniform", "Uniform"],
+    "method": ["Card", "Method"],
+    "metrics.summary": ["evaluate"],
+    "registry": ["create", "list_methods", "register"],
+    "report.results": ["load_results"],
+    "runner.session": ["run"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(import_module(f"pmlbench.{module}"), name)
+    raise AttributeError(f"module 'pmlbench' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

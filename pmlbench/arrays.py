@@ -1,0 +1,57 @@
+"""Array types, and the checks that turn what a caller gives into them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+
+from pmlbench.errors import InputError
+
+Floats = NDArray[np.floating]
+Indices = NDArray[np.integer]
+# 0 or 1. Signed and wide, so that neither `2 * y - 1` nor `y.T @ y` wraps around.
+Binary = NDArray[np.int32]
+
+
+def as_finite(values: Any, name: str) -> Floats:
+    """Return a dense matrix of finite numbers: float32 if it came so, else float64."""
+    matrix = _as_matrix(values, name)
+    if matrix.dtype != np.float32:
+        matrix = matrix.astype(np.float64, copy=False)
+    # The extremes reveal a NaN or an infinity without a mask as large as the matrix.
+    if not (np.isfinite(matrix.min()) and np.isfinite(matrix.max())):
+        _refuse_first(~np.isfinite(matrix), matrix, name, "every value must be finite; impute or remove it")
+    return matrix
+
+
+def as_binary(values: Any, name: str) -> Binary:
+    """Return a dense matrix of 0 and 1."""
+    matrix = _as_matrix(values, name)
+    _refuse_first((matrix != 0) & (matrix != 1), matrix, name, "every entry must be 0 or 1; correct it")
+    return matrix.astype(np.int32, copy=False)
+
+
+def as_probabilities(values: Any, name: str) -> Floats:
+    """Return a dense matrix of numbers in [0, 1]."""
+    matrix = as_finite(values, name)
+    _refuse_first((matrix < 0) | (matrix > 1), matrix, name, "a probability is in [0, 1]; apply a sigmoid")
+    return matrix
+
+
+def _as_matrix(values: Any, name: str) -> NDArray[Any]:
+    try:
+        matrix = np.asarray(values.toarray() if issparse(values) else values)
+        if matrix.dtype.kind not in "biuf":
+            matrix = matrix.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a matrix of numbers ({error}); convert them first.") from error
+    if matrix.ndim != 2 or matrix.size == 0:
+        raise InputError(f"{name} have shape {matrix.shape}; give a non-empty matrix, one row an instance.")
+    return matrix
+
+
+def _refuse_first(wrong: NDArray[np.bool_], matrix: NDArray[Any], name: str, rule: str) -> None:
+    if wrong.any():
+        row, column = np.unravel_index(wrong.argmax(), wrong.shape)
+        raise InputError(f"{name}, row {row}, column {column}: found {matrix[row, column]}, but {rule}.")

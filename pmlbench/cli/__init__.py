@@ -1,0 +1,1 @@
+"""Argument parsing and printing. Commands import what they need when called, so `--help` is quick."""

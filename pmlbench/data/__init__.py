@@ -1,0 +1,1 @@
+"""Data sets, noise protocols, splits, file readers and caches."""

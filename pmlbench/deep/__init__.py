@@ -1,0 +1,1 @@
+"""The one training loop, with its encoders, heads, augmentation and devices."""
