@@ -1,0 +1,108 @@
+"""The types of hyper-parameters, their checks, and the distributions that a search draws them from."""
+
+import math
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Annotated, Any, Literal, Protocol, get_type_hints
+
+import numpy as np
+from annotated_types import Ge, Gt, Le, Lt
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from pmlbench.errors import InputError, unknown_name
+
+Auto = Literal["auto"]
+Count = Annotated[int, Ge(1)]
+Positive = Annotated[float, Gt(0)]
+NonNegative = Annotated[float, Ge(0)]
+Fraction = Annotated[float, Ge(0), Le(1)]
+ProperFraction = Annotated[float, Ge(0), Lt(1)]
+
+Track = Literal["finetune", "frozen", "tabular"]
+
+
+class Distribution(Protocol):
+    def quantile(self, share: float) -> Any:
+        """Return the value that a uniform draw `share`, in [0, 1), stands for."""
+
+
+@dataclass(frozen=True)
+class Uniform:
+    """Any number between `low` and `high`."""
+
+    low: float
+    high: float
+
+    def quantile(self, share: float) -> float:
+        return _rounded(self.low + share * (self.high - self.low))
+
+    def __str__(self) -> str:
+        return f"{self.low:g} to {self.high:g}"
+
+
+@dataclass(frozen=True)
+class LogUniform:
+    """Any number between `low` and `high`, each order of magnitude as likely as the next."""
+
+    low: float
+    high: float
+
+    def quantile(self, share: float) -> float:
+        return _rounded(self.low * math.exp(share * math.log(self.high / self.low)))
+
+    def __str__(self) -> str:
+        return f"{self.low:g} to {self.high:g}, log scale"
+
+
+class Choice:
+    """One of the given values."""
+
+    def __init__(self, *values: Any) -> None:
+        self.values = values
+
+    def quantile(self, share: float) -> Any:
+        return self.values[int(share * len(self.values))]
+
+    def __str__(self) -> str:
+        return ", ".join(map(show, self.values))
+
+
+def show(value: Any) -> str:
+    """Write a value as `--set` takes it."""
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def checked(method: type, name: str, values: dict[str, Any]) -> dict[str, Any]:
+    """Return `values` in the types that the fields of `method` declare, reading text such as "1e-3"."""
+    adapters = _adapters(method)
+    result = {}
+    for key, value in values.items():
+        if key not in adapters:
+            raise unknown_name(f"{name} hyper-parameter", key, adapters)
+        try:
+            result[key] = _convert(adapters[key], value)
+        except ValidationError as error:
+            rules = dict.fromkeys(item["msg"].removeprefix("Input should be ") for item in error.errors())
+            raise InputError(f"{name}: {key} is {value!r}; it must be {' or '.join(rules)}.") from None
+    return result
+
+
+def _convert(adapter: TypeAdapter[Any], value: Any) -> Any:
+    try:
+        return adapter.validate_python(value.item() if isinstance(value, np.generic) else value)
+    except ValidationError:
+        if not isinstance(value, str):
+            raise
+        return adapter.validate_python(None if value.lower() == "none" else value.lower())
+
+
+@cache
+def _adapters(method: type) -> dict[str, TypeAdapter[Any]]:
+    hints = get_type_hints(method, include_extras=True)
+    config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+    return {field.name: TypeAdapter(hints[field.name], config=config) for field in fields(method)}
+
+
+def _rounded(value: float) -> float:
+    # Three digits read well, and keep the last bit of a platform's `exp` out of a run's identity.
+    return float(f"{value:.3g}")

@@ -1,0 +1,143 @@
+"""The interface that every method implements."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self, get_type_hints
+
+import numpy as np
+from annotated_types import Ge
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from pmlbench.arrays import Binary, Floats, as_binary, as_finite
+from pmlbench.errors import InputError
+from pmlbench.hyperparameters import Distribution, Track, checked
+from pmlbench.metrics.ranking import mean_average_precision
+
+# These say how a fit is carried out, not what is fitted. The runner sets them for all methods alike.
+EXECUTION_PARAMETERS = frozenset({"random_state", "device", "precision"})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Card:
+    """What a reader of a table should know about a method."""
+
+    citation: str = ""
+    family: str = ""
+    differences: tuple[str, ...] = ()  # each way in which it departs from its paper or its authors' code
+    reconstruction: bool = False  # built from a description alone, with no code or full text to check
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Method(ClassifierMixin, BaseEstimator):
+    """A scikit-learn estimator that learns from candidate labels.
+
+    A subclass declares its hyper-parameters as typed fields, and writes `fit` and `decision_function`.
+    """
+
+    name: ClassVar[str] = ""  # set by `register`
+    card: ClassVar[Card] = Card()
+    search_space: ClassVar[Mapping[str, Distribution]] = {}
+    version: ClassVar[int] = 1  # raise it when a change alters results, so that stored runs are not reused
+    takes: ClassVar[Literal["features", "tokens"]] = "features"  # "features": rows [n, d] on every track
+
+    random_state: Annotated[int, Ge(0)] | None = None
+    device: str = "auto"
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # A dataclass would silently ignore a new default that does not repeat the field's type.
+        inherited = get_type_hints(cls, include_extras=True)
+        redefined = {name: inherited[name] for name in cls.__dataclass_fields__ if name in vars(cls)}
+        cls.__annotations__ = redefined | inspect.get_annotations(cls)
+        dataclass(cls, kw_only=True, eq=False, repr=False)  # type: ignore[call-overload]
+
+    def fit(self, features: Any, candidates: Any) -> Self:
+        """Learn from features [n, d] and candidates [n, C].
+
+        The runner also passes each of these keywords that the signature names: `monitor`, `label_names`
+        and, to an oracle only, the clean `labels`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must write `fit`.")
+
+    def decision_function(self, features: Any) -> Floats:
+        """Return scores [n, C]: real numbers that rank."""
+        raise NotImplementedError(f"{type(self).__name__} must write `decision_function`.")
+
+    def to_probabilities(self, scores: Floats) -> Floats:
+        """Map scores to [0, 1]. Clipping suits a regression on the candidates."""
+        return np.clip(scores, 0, 1)
+
+    def predict_proba(self, features: Any) -> Floats:
+        """Return probabilities [n, C]."""
+        return self.to_probabilities(self.decision_function(features))
+
+    def predict(self, features: Any) -> Binary:
+        """Return 1 where the probability is at least 0.5, else 0."""
+        return (self.predict_proba(features) >= 0.5).astype(np.int32)
+
+    def score(self, features: Any, candidates: Any) -> float:
+        """Return the mAP against `candidates`."""
+        return mean_average_precision(as_binary(candidates, "candidates"), self.decision_function(features))
+
+    def log(self, **values: Any) -> None:
+        """Add an entry, such as `objective=0.31`, to `history_` and so to the run's history."""
+        entry = {key: value.tolist() if hasattr(value, "tolist") else value for key, value in values.items()}
+        vars(self).setdefault("history_", []).append(entry)
+
+    @property
+    def is_oracle(self) -> bool:
+        """Whether these settings need clean training labels. An oracle is marked, and takes no rank."""
+        return False
+
+    def footnotes(self) -> list[str]:
+        """Return what every table must say beside a result of these settings."""
+        return []
+
+    def files(self) -> dict[str, Path]:
+        """Return the files that `fit` loads, by hyper-parameter. Their content joins a run's identity."""
+        return {}
+
+    def resolve(self, track: Track) -> dict[str, Any]:
+        """Return the checked hyper-parameters. Extend it to fill in "auto", or to refuse a combination."""
+        return checked(type(self), self.name or type(self).__name__, self.get_params(deep=False))
+
+    def begin_fit(self, features: Any, candidates: Any) -> tuple[Floats, Binary]:
+        """Check the hyper-parameters and the arguments of `fit`, and return the latter as dense arrays."""
+        self.resolve("tabular")
+        features = as_finite(features, "features")
+        self.n_features_in_: int = features.shape[1]
+        return features, self._begin_history(len(features), candidates)
+
+    def check_features(self, features: Any) -> Floats:
+        """Check the argument of `decision_function` against what `begin_fit` saw."""
+        check_is_fitted(self)
+        features = as_finite(features, "features")
+        if features.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"features have {features.shape[1]} columns, but the method was fitted on "
+                f"{self.n_features_in_}; give the same columns."
+            )
+        return features
+
+    def _begin_history(self, rows: int, candidates: Any) -> Binary:
+        candidates = as_binary(candidates, "candidates")
+        if len(candidates) != rows:
+            raise InputError(
+                f"there are {rows} input rows, but candidates have shape {candidates.shape}; "
+                "give one row of candidates an instance."
+            )
+        self.classes_ = np.arange(candidates.shape[1])
+        self.history_: list[dict[str, Any]] = []
+        return candidates
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        tags.target_tags.multi_output = True
+        tags.target_tags.single_output = False
+        tags.input_tags.sparse = True
+        return tags

@@ -1,0 +1,114 @@
+"""Finding methods, data sets and noise protocols by name."""
+
+import importlib
+import importlib.util
+import logging
+import pkgutil
+import sys
+from collections.abc import Callable
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from pmlbench.errors import InputError, unknown_name
+
+if TYPE_CHECKING:
+    from pmlbench.method import Method
+
+logger = logging.getLogger(__name__)
+
+Entry = TypeVar("Entry")
+MethodType = TypeVar("MethodType", bound="type[Method]")
+
+
+class Registry(Generic[Entry]):
+    """Named entries, from the modules of a built-in package and from the entry-point group of its name."""
+
+    def __init__(self, kind: str, package: str, *, otherwise: str = "") -> None:
+        self._kind, self._package, self._otherwise = kind, package, otherwise
+        self._entries: dict[str, Entry] = {}
+        self._discovered = False
+
+    def add(self, name: str, entry: Entry) -> None:
+        """Register `entry`. Only the same definition, run again as in a notebook, may replace a name."""
+        if not _origin(entry).startswith(f"{self._package}."):
+            self._discover()  # built-in names come first, so that a clash is blamed on the newcomer
+        present = self._entries.get(name.lower())
+        if present is not None and _origin(present) != _origin(entry):
+            raise InputError(f'the {self._kind} name "{name}" is taken by {_origin(present)}; pick another.')
+        self._entries[name.lower()] = entry
+
+    def get(self, name: str) -> Entry:
+        if name not in self:
+            raise unknown_name(self._kind, name, self._entries, otherwise=self._otherwise)
+        return self._entries[name.lower()]
+
+    def names(self) -> list[str]:
+        self._discover()
+        return sorted(self._entries)
+
+    def __contains__(self, name: str) -> bool:
+        self._discover()
+        return name.lower() in self._entries
+
+    def _discover(self) -> None:
+        if self._discovered:
+            return
+        self._discovered = True
+        package = importlib.import_module(self._package)
+        for module in pkgutil.iter_modules(package.__path__):
+            importlib.import_module(f"{self._package}.{module.name}")
+        for point in entry_points(group=self._package):
+            try:
+                point.load()
+            except Exception as error:  # someone else's broken package must not stop every command
+                logger.warning('the plugin "%s" was not loaded: %r', point.name, error)
+
+
+def _origin(entry: Any) -> str:
+    return f"{entry.__module__}.{entry.__qualname__}"
+
+
+methods: "Registry[type[Method]]" = Registry(
+    "method", "pmlbench.methods", otherwise="list all names with `pmlbench methods`"
+)
+
+
+def register(name: str) -> Callable[[MethodType], MethodType]:
+    """Return a class decorator that makes a method available as `name`, in any letter case."""
+
+    def decorate(method: MethodType) -> MethodType:
+        methods.add(name, method)
+        method.name = name
+        return method
+
+    return decorate
+
+
+def list_methods() -> list[str]:
+    """Return the name of every registered method, sorted."""
+    return [methods.get(name).name for name in methods.names()]
+
+
+def create(name: str, /, **hyperparameters: Any) -> "Method":
+    """Return an unfitted method. An unknown name or a bad value raises `InputError`."""
+    from pmlbench.hyperparameters import checked
+
+    method = methods.get(name)
+    return method(**checked(method, method.name, hyperparameters))
+
+
+def load_plugin(path: Path) -> None:
+    """Run a Python file, so that whatever it registers can be found by name."""
+    if not path.is_file():
+        raise InputError(f"the plugin {path} does not exist; give the path of a Python file.")
+    name = f"pmlbench_plugin_{path.stem.replace('.', '_')}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise InputError(f"the plugin {path} is not a Python file; give one that ends in .py.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        # Compiled afresh: cached bytecode misses an edit made within the same second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except Exception as error:
+        raise InputError(f"the plugin {path} failed to load ({error!r}); correct it.") from error
