@@ -1,0 +1,39 @@
+"""A loaded data set, whatever it was read from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pmlbench.arrays import Binary, Floats, Indices
+from pmlbench.data.images import Images
+from pmlbench.digests import digest_array, digest_binary, digest_json
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Dataset:
+    """The rows of every split together, with their labels."""
+
+    name: str
+    inputs: Images | Floats  # images, or features [n, d] in which NaN is a missing value
+    label_names: tuple[str, ...]
+    labels: Binary | None  # [n, C]; None where only candidates are known
+    candidates: Binary | None = None  # [n, C], where the data comes with real ones
+    test_rows: Indices | None = None  # the official test split; without one, seeded folds stand in
+    ignored: Binary | None = None  # [n, C]: pairs that no test metric counts
+    backbone: str | None = None  # the backbone made for these images, if there is one
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    @cached_property
+    def digest(self) -> str:
+        """A digest of the content, unchanged by moving or renaming the files."""
+        matrices = (self.labels, self.candidates, self.ignored)
+        return digest_json(
+            [
+                self.inputs.digest if isinstance(self.inputs, Images) else digest_array(self.inputs),
+                [None if matrix is None else digest_binary(matrix) for matrix in matrices],
+                None if self.test_rows is None else digest_array(self.test_rows.astype(np.int64)),
+            ]
+        )

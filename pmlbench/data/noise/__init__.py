@@ -1,0 +1,77 @@
+"""Noise protocols: how false labels join the true ones to make candidates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+from pmlbench.arrays import Binary, Floats, as_binary, as_finite
+from pmlbench.errors import InputError
+from pmlbench.registry import Registry
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A protocol with its amount, written "uniform:0.4"."""
+
+    name: ClassVar[str]  # set by `register_noise`
+    needs_features: ClassVar[bool] = False
+
+    amount: float | None
+
+    def check(self) -> None:
+        """Raise `InputError` unless the amount suits the protocol. By default it is a rate."""
+        if self.amount is None or not 0 <= self.amount < 1:
+            raise InputError(f'noise "{self}" needs a rate in [0, 1); write, for example, {self.name}:0.4.')
+
+    def false_labels(self, labels: Binary, features: Floats | None, seed: int) -> Any:
+        """Return a mask [n, C] of the pairs that become candidates besides the true ones."""
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return self.name if self.amount is None else f"{self.name}:{self.amount:.12g}"
+
+
+NoiseType = TypeVar("NoiseType", bound=type[Noise])
+
+protocols: Registry[type[Noise]] = Registry("noise protocol", "pmlbench.data.noise")
+
+
+def register_noise(name: str) -> Callable[[NoiseType], NoiseType]:
+    """Return a class decorator that makes a protocol available as `name`."""
+
+    def decorate(protocol: NoiseType) -> NoiseType:
+        protocols.add(name, protocol)
+        protocol.name = name
+        return protocol
+
+    return decorate
+
+
+def parse_noise(spec: str) -> Noise:
+    name, colon, text = (part.strip() for part in spec.partition(":"))
+    protocol = protocols.get(name)
+    try:
+        noise = protocol(float(text) if colon else None)
+    except ValueError:
+        raise InputError(
+            f'noise "{spec}": "{text}" is not a number; write one with a decimal point.'
+        ) from None
+    noise.check()
+    return noise
+
+
+def add_noise(labels: Any, noise: str, *, seed: int = 0, features: Any = None) -> Binary:
+    """Return candidates [n, C]: the true labels, and false ones drawn by a protocol such as "uniform:0.4".
+
+    The result depends on the arguments alone. `features` [n, d] is for the protocols that need them.
+    """
+    protocol, labels = parse_noise(noise), as_binary(labels, "labels")
+    if protocol.needs_features:
+        if features is None:
+            raise InputError(f'noise "{protocol}" depends on the instances; pass them as features=.')
+        features = as_finite(features, "features")
+        if len(features) != len(labels):
+            raise InputError(
+                f"there are {len(features)} rows of features and {len(labels)} of labels; match them."
+            )
+    return labels | (protocol.false_labels(labels, features, seed) != 0)

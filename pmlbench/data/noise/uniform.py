@@ -1,0 +1,16 @@
+"""The PML-CD paper's protocol."""
+
+from typing import Any
+
+from pmlbench.arrays import Binary, Floats
+from pmlbench.data.noise import Noise, register_noise
+from pmlbench.draws import uniforms
+
+
+@register_noise("uniform")
+class UniformNoise(Noise):
+    """`uniform:RATE`: each absent label becomes a candidate independently, with probability RATE."""
+
+    def false_labels(self, labels: Binary, features: Floats | None, seed: int) -> Any:
+        # One draw serves every rate, so a seed's candidates at 0.4 contain its candidates at 0.2.
+        return uniforms(labels.shape, seed, "noise/uniform") < self.amount

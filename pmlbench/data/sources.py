@@ -1,0 +1,68 @@
+"""The interface of a named data set, and loading one by name."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Literal, TypeVar
+
+from pmlbench.data.dataset import Dataset
+from pmlbench.errors import InputError
+from pmlbench.registry import Registry
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    """The user's choices about reading data. A source heeds those that concern it."""
+
+    root: Path | None = None  # `--data-root`; None means PMLBENCH_DATA, or else ./data
+    difficult: Literal["present", "ignore"] = "present"  # VOC's difficult objects
+
+
+class Source:
+    """Where a named data set's files are, and how its labels are read."""
+
+    name: ClassVar[str]  # set by `register_dataset`
+    citation: ClassVar[str] = ""
+    licence: ClassVar[str] = ""
+    folder: ClassVar[str | None] = None  # expected under the data root; None if the data is embedded
+    landmark: ClassVar[str] = ""  # a path inside `folder` by which it is recognised
+
+    def load(self, options: DataOptions) -> Dataset:
+        raise NotImplementedError
+
+    def locate(self, options: DataOptions) -> Path:
+        """Return the data set's folder. The root may be that folder, hold it, or hold it under `name`."""
+        root = (options.root or Path(os.environ.get("PMLBENCH_DATA") or "data")).expanduser()
+        parts = Path(self.folder or "").parts
+        places = [root.joinpath(self.name, *parts)]
+        places += [root.joinpath(*parts[start:]) for start in range(len(parts) + 1)]
+        for place in places:
+            if (place / self.landmark).exists():
+                return place
+        raise InputError(
+            f"{self.name} was not found: there is no {root.joinpath(*parts, self.landmark)}; "
+            f"set --data-root or PMLBENCH_DATA to the folder that holds {Path(*parts, self.landmark).parts[0]}."
+        )
+
+
+SourceType = TypeVar("SourceType", bound=type[Source])
+
+sources: Registry[type[Source]] = Registry(
+    "data set", "pmlbench.datasets", otherwise="list all names with `pmlbench datasets`"
+)
+
+
+def register_dataset(name: str) -> Callable[[SourceType], SourceType]:
+    """Return a class decorator that makes a data set available as `name`."""
+
+    def decorate(source: SourceType) -> SourceType:
+        sources.add(name, source)
+        source.name = name
+        return source
+
+    return decorate
+
+
+def load_dataset(name: str, options: DataOptions) -> Dataset:
+    return sources.get(name)().load(options)
