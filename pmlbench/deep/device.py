@@ -1,0 +1,62 @@
+"""Choosing a device and a precision, and moving data there."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from pmlbench.errors import InputError, unknown_name
+
+Precision = Literal["float32", "bfloat16", "float16"]
+
+
+def choose_device(name: str) -> torch.device:
+    """Return the device that `name` stands for. "auto" takes CUDA, then MPS, then the CPU."""
+    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    name = name.strip().lower()
+    if name == "auto":
+        return torch.device(next(kind for kind, count in counts.items() if count))
+    kind, colon, index = name.partition(":")
+    if kind not in counts or (colon and not index.isdecimal()):
+        raise unknown_name("device", name, ["auto", *counts])
+    if int(index or 0) >= counts[kind]:
+        present = ["cpu", *(f"cuda:{number}" for number in range(counts["cuda"])), *["mps"] * counts["mps"]]
+        raise InputError(f'the device "{name}" is not available here; use "auto" or {", ".join(present)}.')
+    return torch.device(kind, int(index)) if colon else torch.device(kind)
+
+
+def fastest_precision(device: torch.device) -> Precision:
+    """Return bfloat16 where the hardware has it, float16 on an older GPU, and float32 elsewhere."""
+    if device.type == "cuda":
+        return "bfloat16" if torch.cuda.get_device_capability(device)[0] >= 8 else "float16"
+    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return "bfloat16"
+    return "float32"
+
+
+def autocast(device: torch.device, precision: Precision) -> AbstractContextManager[Any]:
+    """Return a context in which a network's products and convolutions run in `precision`."""
+    if precision == "float32":
+        return full_precision(device)
+    return torch.autocast(device.type, getattr(torch, precision))
+
+
+def full_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """Return a context that suspends mixed precision."""
+    if torch.amp.is_autocast_available(device.type):
+        return torch.autocast(device.type, enabled=False)
+    return nullcontext()
+
+
+def send(array: NDArray[Any], device: torch.device) -> torch.Tensor:
+    """Put an array on `device`, without making the host wait for a GPU."""
+    tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def describe(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
