@@ -25,10 +25,7 @@ class Digits(Source):
     def load(self, options: DataOptions) -> Dataset:
         digits = load_digits()
         pixels, labels = zip(
-            *(
-                compose(digits.images, digits.target, pool, split)
-                for split, pool in pools(len(digits.target))
-            ),
+            *(compose(digits.images, digits.target, pool, split) for split, pool in pools(len(digits.target))),
             strict=True,
         )
         return Dataset(

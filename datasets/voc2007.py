@@ -66,9 +66,7 @@ def _read_marks(path: Path, ids: list[str]) -> list[int]:
     marks = {}
     for number, fields in _lines(path):
         if fields[1:] not in (["1"], ["0"], ["-1"]):
-            raise InputError(
-                f"{path}, line {number}: expected an image id and 1, 0 or -1; correct that line."
-            )
+            raise InputError(f"{path}, line {number}: expected an image id and 1, 0 or -1; correct that line.")
         marks[fields[0]] = int(fields[1])
     if unmarked := [image for image in ids if image not in marks]:
         raise InputError(f"{path} has no line for image {unmarked[0]}; restore the official file.")

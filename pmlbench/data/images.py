@@ -87,9 +87,7 @@ class ImageFiles(Images):
             with Image.open(self.paths[row]) as image:
                 return image.convert("RGB")
         except OSError as error:
-            raise InputError(
-                f"{self.paths[row]} cannot be read as an image ({error}); replace it."
-            ) from error
+            raise InputError(f"{self.paths[row]} cannot be read as an image ({error}); replace it.") from error
 
     @cached_property
     def digest(self) -> str:

@@ -18,9 +18,7 @@ def train_and_test(dataset: Dataset, seed: int, folds: int) -> tuple[Indices, In
     test = dataset.test_rows
     if test is None:
         if folds > len(dataset):
-            raise InputError(
-                f"{dataset.name} has {len(dataset)} rows, too few for {folds} folds; lower --folds."
-            )
+            raise InputError(f"{dataset.name} has {len(dataset)} rows, too few for {folds} folds; lower --folds.")
         repeat, fold = divmod(seed, folds)
         test = np.sort(permutation(len(dataset), repeat, "folds")[fold::folds])
     return np.setdiff1d(np.arange(len(dataset)), test), test

@@ -7,9 +7,7 @@ from pmlbench.metrics.calibration import bin_centre_calibration_error, expected_
 from pmlbench.metrics.ranking import average_precision
 
 
-def disambiguation_metrics(
-    labels: Binary, candidates: Binary, scores: Floats, confidences: Floats
-) -> dict[str, float]:
+def disambiguation_metrics(labels: Binary, candidates: Binary, scores: Floats, confidences: Floats) -> dict[str, float]:
     """Return the ECE of a model's confidences in the candidates, and its AP at finding the false ones."""
     offered = candidates == 1
     metrics = {"disambiguation_ece": expected_calibration_error(labels[offered], confidences[offered])}
@@ -18,9 +16,7 @@ def disambiguation_metrics(
     return metrics
 
 
-def weighting_metrics(
-    labels: Binary, candidates: Binary, confidences: Floats, weights: Floats
-) -> dict[str, float]:
+def weighting_metrics(labels: Binary, candidates: Binary, confidences: Floats, weights: Floats) -> dict[str, float]:
     """Return the disambiguation ECE of confidences and of the weights made from them (PML-CD's Table 2)."""
     offered = candidates == 1
     metrics = {}

@@ -40,9 +40,7 @@ def evaluate(
     if threshold is not None:
         predictions["_estimated"] = (scores >= threshold).astype(np.int32)
     if probabilities is not None:
-        probabilities = _shaped_like(
-            labels, as_probabilities(probabilities, "probabilities"), "probabilities"
-        )
+        probabilities = _shaped_like(labels, as_probabilities(probabilities, "probabilities"), "probabilities")
         predictions[""] = (probabilities >= FIXED_THRESHOLD).astype(np.int32)
         metrics |= _calibration(labels, probabilities, ignored)
     metrics |= instance_ranking(labels, scores)
@@ -53,10 +51,7 @@ def evaluate(
 
 def _calibration(labels: Binary, probabilities: Floats, ignored: Binary | None) -> dict[str, float]:
     counted = np.ones(labels.shape, bool) if ignored is None else ignored == 0
-    by_class = [
-        expected_calibration_error(labels[rows, j], probabilities[rows, j])
-        for j, rows in enumerate(counted.T)
-    ]
+    by_class = [expected_calibration_error(labels[rows, j], probabilities[rows, j]) for j, rows in enumerate(counted.T)]
     return {
         "ece": expected_calibration_error(labels[counted], probabilities[counted]),
         "classwise_ece": float(np.mean(by_class)),

@@ -53,9 +53,7 @@ def parse_noise(spec: str) -> Noise:
     try:
         noise = protocol(float(text) if colon else None)
     except ValueError:
-        raise InputError(
-            f'noise "{spec}": "{text}" is not a number; write one with a decimal point.'
-        ) from None
+        raise InputError(f'noise "{spec}": "{text}" is not a number; write one with a decimal point.') from None
     noise.check()
     return noise
 
@@ -71,7 +69,5 @@ def add_noise(labels: Any, noise: str, *, seed: int = 0, features: Any = None) -
             raise InputError(f'noise "{protocol}" depends on the instances; pass them as features=.')
         features = as_finite(features, "features")
         if len(features) != len(labels):
-            raise InputError(
-                f"there are {len(features)} rows of features and {len(labels)} of labels; match them."
-            )
+            raise InputError(f"there are {len(features)} rows of features and {len(labels)} of labels; match them.")
     return labels | (protocol.false_labels(labels, features, seed) != 0)
