@@ -4,9 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
-from pmlbench.arrays import Binary, Floats, as_binary, as_finite
+import numpy as np
+
+from pmlbench.arrays import Binary, Floats, Indices, as_binary, as_finite
+from pmlbench.data.dataset import Dataset
+from pmlbench.data.images import Images
 from pmlbench.errors import InputError
 from pmlbench.registry import Registry
+
+THUMBNAIL_SIZE = 8  # pixels a side: an image's features, for the protocols that need some
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,17 @@ class Noise:
     def false_labels(self, labels: Binary, features: Floats | None, seed: int) -> Any:
         """Return a mask [n, C] of the pairs that become candidates besides the true ones."""
         raise NotImplementedError
+
+    def check_dataset(self, dataset: Dataset) -> None:
+        """Raise `InputError` unless `dataset` has what the protocol starts from."""
+        if dataset.labels is None:
+            raise InputError(f'{dataset.name} has no clean labels to add noise "{self}" to; use --noise given.')
+
+    def candidates(self, dataset: Dataset, rows: Indices, seed: int) -> Binary:
+        """Return the candidates of `rows`, for a data set that `check_dataset` accepts."""
+        labels = np.asarray(dataset.labels)[rows]
+        features = _features(dataset, rows) if self.needs_features else None
+        return labels | (self.false_labels(labels, features, seed) != 0)
 
     def __str__(self) -> str:
         return self.name if self.amount is None else f"{self.name}:{self.amount:.12g}"
@@ -71,3 +88,21 @@ def add_noise(labels: Any, noise: str, *, seed: int = 0, features: Any = None) -
         if len(features) != len(labels):
             raise InputError(f"there are {len(features)} rows of features and {len(labels)} of labels; match them.")
     return labels | (protocol.false_labels(labels, features, seed) != 0)
+
+
+def draw_candidates(dataset: Dataset, rows: Indices, noise: str, seed: int) -> Binary:
+    """Return candidates [len(rows), C] for the training `rows`. No other row has any influence on them."""
+    protocol = parse_noise(noise)
+    protocol.check_dataset(dataset)
+    return protocol.candidates(dataset, rows, seed)
+
+
+def _features(dataset: Dataset, rows: Indices) -> Floats:
+    """Return features that owe nothing to a backbone or a device, so that every track meets the same noise."""
+    if isinstance(dataset.inputs, Images):
+        return dataset.inputs.decoded(THUMBNAIL_SIZE)[rows].reshape(len(rows), -1).astype(np.float64)
+    features = dataset.inputs[rows].astype(np.float64)
+    missing = np.isnan(features)
+    means = features.sum(axis=0, where=~missing) / (~missing).sum(axis=0).clip(min=1)
+    np.copyto(features, means, where=missing)
+    return features

@@ -1,0 +1,45 @@
+"""The tabular literature's protocols, which give each row a number of false labels."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pmlbench.arrays import Binary, Floats
+from pmlbench.data.noise import Noise, register_noise
+from pmlbench.draws import uniforms
+from pmlbench.errors import InputError
+
+
+@register_noise("extra")
+class ExtraNoise(Noise):
+    """`extra:K`: each row gains K false labels, or all that it lacks if those are fewer."""
+
+    def check(self) -> None:
+        if self.amount is None or self.amount < 0 or not float(self.amount).is_integer():
+            raise InputError(f'noise "{self}" needs a whole number of labels; write, for example, extra:2.')
+
+    def false_labels(self, labels: Binary, features: Floats | None, seed: int) -> Any:
+        return _absent_labels(labels, np.full(len(labels), self.amount), seed, "noise/extra")
+
+
+@register_noise("percent")
+class PercentNoise(Noise):
+    """`percent:P`: each row gains false labels that number P percent of its true ones."""
+
+    def check(self) -> None:
+        # percent:0.5 surely means a half, and would silently add almost nothing.
+        if self.amount is None or not (self.amount == 0 or 1 <= self.amount < math.inf):
+            raise InputError(f'noise "{self}" needs a percentage from 1 up; for a half, write percent:50.')
+
+    def false_labels(self, labels: Binary, features: Floats | None, seed: int) -> Any:
+        # Rounded at random: most rows have one or two labels, so any fixed rounding would miss P by far.
+        counts = np.floor(labels.sum(axis=1) * self.amount / 100 + uniforms((len(labels),), seed, "noise/rounding"))
+        return _absent_labels(labels, counts, seed, "noise/percent")
+
+
+def _absent_labels(labels: Binary, counts: Floats, seed: int, purpose: str) -> NDArray[np.bool_]:
+    """Choose `counts[i]` of the labels that row i lacks, all being equally likely."""
+    order = (uniforms(labels.shape, seed, purpose) + labels).argsort(axis=1, kind="stable")  # true labels last
+    return (order.argsort(axis=1) < counts[:, None]) & (labels == 0)
