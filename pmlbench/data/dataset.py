@@ -22,6 +22,10 @@ class Dataset:
     test_rows: Indices | None = None  # the official test split; without one, seeded folds stand in
     ignored: Binary | None = None  # [n, C]: pairs that no test metric counts
     backbone: str | None = None  # the backbone made for these images, if there is one
+    feature_names: tuple[str, ...] = ()
+    columns: int | None = None  # a table's feature columns before one-hot encoding
+    reading: tuple[str, ...] = ()  # how the files were read
+    problems: tuple[str, ...] = ()  # what was odd, but did not stop the reading
 
     def __len__(self) -> int:
         return len(self.inputs)

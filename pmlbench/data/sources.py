@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import ClassVar, Literal, TypeVar
 
 from pmlbench.data.dataset import Dataset
+from pmlbench.data.table import TableOptions
 from pmlbench.errors import InputError
 from pmlbench.registry import Registry
 
@@ -17,6 +18,8 @@ class DataOptions:
 
     root: Path | None = None  # `--data-root`; None means PMLBENCH_DATA, or else ./data
     difficult: Literal["present", "ignore"] = "present"  # VOC's difficult objects
+    table: TableOptions = TableOptions()
+    skip_broken: bool = False  # leave out missing and broken images, instead of refusing the data set
 
 
 class Source:
@@ -64,5 +67,15 @@ def register_dataset(name: str) -> Callable[[SourceType], SourceType]:
     return decorate
 
 
-def load_dataset(name: str, options: DataOptions) -> Dataset:
-    return sources.get(name)().load(options)
+def load_dataset(name: str | Path, options: DataOptions) -> Dataset:
+    """Load a registered data set, or else the file or folder at that path."""
+    if isinstance(name, str) and (name in sources or not _is_path(name)):
+        return sources.get(name)().load(options)
+    from pmlbench.data.own_files import load_path  # it builds on this module
+
+    return load_path(Path(name).expanduser(), options)
+
+
+def _is_path(name: str) -> bool:
+    path = Path(name)
+    return path.name != name or bool(path.suffix) or os.path.lexists(path)
