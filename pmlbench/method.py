@@ -18,7 +18,7 @@ from pmlbench.hyperparameters import Distribution, Track, checked
 from pmlbench.metrics.ranking import mean_average_precision
 
 # These say how a fit is carried out, not what is fitted. The runner sets them for all methods alike.
-EXECUTION_PARAMETERS = frozenset({"random_state", "device", "precision"})
+EXECUTION_PARAMETERS = frozenset({"random_state", "device", "precision", "compile"})
 
 
 @dataclass(frozen=True, kw_only=True)

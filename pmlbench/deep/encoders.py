@@ -1,0 +1,33 @@
+"""Encoders for inputs that are already numbers. Those for images are in `backbones`."""
+
+import torch
+from torch import nn
+
+
+class Standardizer(nn.Module):
+    """Centres and scales the last dimension by the training rows' figures."""
+
+    mean: torch.Tensor
+    deviation: torch.Tensor
+
+    def __init__(self, mean: torch.Tensor, deviation: torch.Tensor) -> None:
+        super().__init__()
+        self.register_buffer("mean", mean)
+        self.register_buffer("deviation", deviation)
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        return (values - self.mean) / self.deviation
+
+
+class FeatureTokenizer(nn.Sequential):
+    """One hidden layer, cut into several tokens because attention over a single token is trivial."""
+
+    TOKENS, WIDTH, DROPOUT = 4, 128, 0.1
+
+    def __init__(self, features: int) -> None:
+        super().__init__(
+            nn.Linear(features, self.TOKENS * self.WIDTH),
+            nn.ReLU(),
+            nn.Dropout(self.DROPOUT),
+            nn.Unflatten(1, (self.TOKENS, self.WIDTH)),
+        )

@@ -1,0 +1,112 @@
+"""Heads: tokens [B, T, F] to logits [B, C]. The last projection is always in float32, so scores do not tie."""
+
+import math
+from typing import Literal
+
+import torch
+from torch import nn
+from torch.nn import functional as fn
+
+from pmlbench.deep.device import full_precision
+from pmlbench.deep.hooks import Output
+
+HeadName = Literal["linear", "decoder", "ml-decoder"]
+
+ATTENTION_HEADS = 8
+DROPOUT = 0.1
+
+
+class Model(nn.Module):
+    """An encoder and a head."""
+
+    def __init__(self, encoder: nn.Module, head: nn.Module) -> None:
+        super().__init__()
+        self.encoder, self.head = encoder, head
+
+    def forward(self, inputs: torch.Tensor) -> Output:
+        return self.head(self.encoder(inputs))
+
+
+class LinearHead(nn.Module):
+    """The tokens' mean through one linear layer."""
+
+    def __init__(self, token_width: int, classes: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(token_width, classes)
+
+    def forward(self, tokens: torch.Tensor) -> Output:
+        with full_precision(tokens.device):
+            return Output(logits=self.linear(tokens.float().mean(dim=1)), tokens=tokens)
+
+
+class DecoderLayer(nn.Module):
+    """A transformer decoder layer with no self-attention: queries [G, D] read a memory [B, T, D]."""
+
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.query, self.key, self.value, self.merge = (nn.Linear(width, width) for _ in range(4))
+        self.expand, self.contract = nn.Linear(width, hidden), nn.Linear(hidden, width)
+        self.norm1, self.norm2, self.norm3 = (nn.LayerNorm(width) for _ in range(3))
+        self.dropout = nn.Dropout(DROPOUT)
+        # As `nn.MultiheadAttention` starts: Xavier over its three stacked projections, and no bias.
+        bound = math.sqrt(6 / (4 * width))
+        for projection in (self.query, self.key, self.value):
+            nn.init.uniform_(projection.weight, -bound, bound)
+        for projection in (self.query, self.key, self.value, self.merge):
+            nn.init.zeros_(projection.bias)
+
+    def forward(self, queries: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
+        # The queries do not depend on the instance, so they are normalised and projected once a batch.
+        queries = self.norm1(queries + self.dropout(queries))  # [G, D]
+        read = fn.scaled_dot_product_attention(
+            _split_heads(self.query(queries)).expand(len(memory), -1, -1, -1),
+            _split_heads(self.key(memory)),
+            _split_heads(self.value(memory)),
+            dropout_p=self.dropout.p if self.training else 0,
+        )
+        states = self.norm2(queries + self.dropout(self.merge(read.transpose(1, 2).flatten(2))))  # [B, G, D]
+        return self.norm3(states + self.dropout(self.contract(self.dropout(self.expand(states).relu()))))
+
+
+def _split_heads(values: torch.Tensor) -> torch.Tensor:
+    return values.unflatten(-1, (ATTENTION_HEADS, -1)).transpose(-3, -2)  # [..., N, D] to [..., 8, N, D/8]
+
+
+class DecoderHead(nn.Module):
+    """PML-CD's head: a frozen query for each label reads the tokens, and has a projection of its own."""
+
+    queries: torch.Tensor
+
+    def __init__(self, token_width: int, classes: int, width: int, hidden: int) -> None:
+        super().__init__()
+        self.register_buffer("queries", torch.randn(classes, width))
+        self.embed_tokens, self.embed_queries = nn.Linear(token_width, width), nn.Linear(width, width)
+        self.layer = DecoderLayer(width, hidden)
+        self.weight = nn.Parameter(torch.randn(classes, width) * math.sqrt(2 / (width + classes)))
+        self.bias = nn.Parameter(torch.zeros(classes))
+
+    def forward(self, tokens: torch.Tensor) -> Output:
+        embeddings = self.layer(self.embed_queries(self.queries), self.embed_tokens(tokens)).float()  # [B, C, D]
+        return Output(logits=(embeddings * self.weight).sum(dim=-1) + self.bias, tokens=tokens, embeddings=embeddings)
+
+
+class GroupDecoderHead(nn.Module):
+    """ML-Decoder's head: each of at most `groups` frozen queries scores a group of neighbouring labels."""
+
+    queries: torch.Tensor
+
+    def __init__(self, token_width: int, classes: int, width: int, hidden: int, groups: int = 100) -> None:
+        super().__init__()
+        groups = min(classes, groups)
+        size = math.ceil(classes / groups)
+        self.register_buffer("queries", torch.randn(groups, width))
+        self.embed_tokens = nn.Linear(token_width, width)
+        self.layer = DecoderLayer(width, hidden)
+        self.weight = nn.Parameter(torch.randn(groups, width, size) * math.sqrt(2 / (size * (width + groups))))
+        self.bias = nn.Parameter(torch.zeros(classes))
+
+    def forward(self, tokens: torch.Tensor) -> Output:
+        states = self.layer(self.queries, self.embed_tokens(tokens).relu()).float()  # [B, G, D]
+        with full_precision(tokens.device):
+            logits = torch.einsum("bgd,gds->bgs", states, self.weight).flatten(1)  # [B, G × size]
+        return Output(logits=logits[:, : len(self.bias)] + self.bias, tokens=tokens)

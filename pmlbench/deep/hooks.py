@@ -1,0 +1,115 @@
+"""What the training loop hands to a deep method, and what it takes from one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import torch
+from torch import nn
+
+from pmlbench.arrays import Floats
+from pmlbench.hyperparameters import Track
+
+View = Literal["plain", "weak", "strong"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Task:
+    """The problem being fitted. Its tensors are on the CPU."""
+
+    track: Track
+    label_names: tuple[str, ...]
+    candidates: torch.Tensor  # [n, C], float32
+    labels: torch.Tensor | None  # [n, C], for an oracle only
+    features: Floats | None  # [n, d] as given, where the inputs are feature rows
+    encoder: nn.Module  # a batch's inputs to tokens [B, T, F]
+    token_width: int  # F
+
+    @property
+    def classes(self) -> int:
+        return len(self.label_names)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Batch:
+    """Some training rows, on the device."""
+
+    candidates: torch.Tensor  # [B, C], float32
+    rows: torch.Tensor  # [B], positions among the training rows
+    views: Mapping[View, torch.Tensor]  # those that the method declares
+
+    @property
+    def inputs(self) -> torch.Tensor:
+        """The first declared view."""
+        return next(iter(self.views.values()))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Output:
+    """What a model makes of a batch."""
+
+    logits: torch.Tensor  # [B, C], float32
+    tokens: torch.Tensor | None = None  # [B, T, F]
+    embeddings: torch.Tensor | None = None  # [B, C, D], from a head that has one a label
+
+
+Loss = Callable[[Output, Batch], torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A stretch of training. The best epoch of any phase gives the final model."""
+
+    name: str
+    loss: Loss | None = None  # None means the method's `loss`
+    epochs: int | None = None  # the most; None means the method's `epochs`
+    rates: tuple[float, ...] = (1.0,)  # factors on the learning rate, one an epoch, repeated as needed
+    early_stopping: bool = True
+    # What returns to the best epoch so far when the phase ends. "weights" leaves the buffers of `state_` as they are.
+    restore: Literal["everything", "weights", "nothing"] = "everything"
+
+
+class State(nn.Module):
+    """Whatever a method keeps besides its model. The loop moves, checkpoints and restores all that is assigned.
+
+    A tensor becomes a buffer and must keep its shape. Parameters are trained. Something constant, which `setup`
+    makes again anyway, can stay out of checkpoints: `register_buffer(name, tensor, persistent=False)`.
+    """
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, torch.Tensor) and not isinstance(value, nn.Parameter) and name not in self._buffers:
+            self.register_buffer(name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        return super().__getattr__(name)
+
+
+class Epoch(Protocol):
+    """One pass over the training rows."""
+
+    phase: Phase
+    number: int  # from 1 in each phase
+
+    def confidences(self) -> torch.Tensor:
+        """Score the training rows now, on the weak view and in evaluation mode: probabilities [n, C]."""
+
+    def report(self, confidences: torch.Tensor, weights: torch.Tensor) -> None:
+        """Have the runner measure how well these, both [n, C], tell true candidates from false."""
+
+
+class Step(Protocol):
+    """The parts of one training step, which see to precision and loss scaling."""
+
+    phase: Phase
+    optimizers: Sequence[torch.optim.Optimizer]
+
+    def forward(self, inputs: torch.Tensor, model: nn.Module | None = None) -> Output:
+        """Run the method's model, or another such as a teacher."""
+
+    def loss(self, output: Output, batch: Batch) -> torch.Tensor:
+        """Return the phase's loss."""
+
+    def update(self, loss: torch.Tensor, *optimizers: torch.optim.Optimizer) -> None:
+        """Lower `loss` by a step of the given optimisers, or of all."""

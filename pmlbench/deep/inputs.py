@@ -1,0 +1,127 @@
+"""The inputs of each track: rows that are read a batch at a time, and the encoder that suits them."""
+
+import copy
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.preprocessing import StandardScaler
+from torch import nn
+
+from pmlbench.arrays import Indices, as_finite
+from pmlbench.deep import augment
+from pmlbench.deep.backbones import Backbone
+from pmlbench.deep.device import send
+from pmlbench.deep.encoders import FeatureTokenizer, Standardizer
+from pmlbench.deep.hooks import View
+from pmlbench.errors import InputError
+from pmlbench.hyperparameters import Track
+
+_BLOCK_ROWS = 256
+
+
+class Inputs:
+    """Some rows of an array, which may be memory-mapped and larger than memory."""
+
+    track: ClassVar[Track]
+    scoring_batch_size: ClassVar[int] = 128
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self.array = array
+        self.rows: Indices = np.arange(len(array))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, positions: Indices) -> Self:
+        chosen = copy.copy(self)
+        chosen.rows = self.rows[positions]
+        return chosen
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return self.array.shape[1:]
+
+    def read(self) -> NDArray[Any]:
+        return self.array[self.rows]
+
+    def encoder(self, *, standardize: bool, tokenize: bool) -> tuple[nn.Module, int]:
+        """Return a fresh encoder, and the width of its tokens."""
+        raise NotImplementedError
+
+    def view(self, name: View, generator: np.random.Generator, device: torch.device, dropout: float) -> torch.Tensor:
+        """Return these rows on `device`, augmented as the view demands."""
+        raise NotImplementedError
+
+
+class TokenRows(Inputs):
+    """A frozen backbone's tokens [n, T, F]. The strong view drops channels."""
+
+    track: ClassVar[Track] = "frozen"
+
+    def encoder(self, *, standardize: bool, tokenize: bool) -> tuple[nn.Module, int]:
+        return (Standardizer(*self._moments()) if standardize else nn.Identity()), self.row_shape[-1]
+
+    def view(self, name: View, generator: np.random.Generator, device: torch.device, dropout: float) -> torch.Tensor:
+        values = send(self.read(), device).float()
+        if name != "strong" or dropout == 0:
+            return values
+        # One mask for all of a row's tokens, or pooling would average it away.
+        kept = generator.random((len(self), *[1] * (values.ndim - 2), values.shape[-1]), np.float32) >= dropout
+        return self._drop(values, send(kept, device), dropout)
+
+    def _drop(self, values: torch.Tensor, kept: torch.Tensor, dropout: float) -> torch.Tensor:
+        return values.mul_(kept / (1 - dropout))
+
+    def _moments(self) -> tuple[torch.Tensor, torch.Tensor]:
+        scaler = StandardScaler()
+        for start in range(0, len(self), _BLOCK_ROWS):
+            block = self.array[self.rows[start : start + _BLOCK_ROWS]]
+            scaler.partial_fit(block.reshape(-1, block.shape[-1]).astype(np.float64))
+        return torch.tensor(scaler.mean_).float(), torch.tensor(scaler.scale_).float()
+
+
+class FeatureRows(TokenRows):
+    """Feature rows [n, d]. The strong view gives some of a row's features the values of its neighbour in the batch."""
+
+    track: ClassVar[Track] = "tabular"
+
+    def encoder(self, *, standardize: bool, tokenize: bool) -> tuple[nn.Module, int]:
+        scaler, width = super().encoder(standardize=standardize, tokenize=tokenize)
+        if tokenize:
+            return nn.Sequential(scaler, FeatureTokenizer(width)), FeatureTokenizer.WIDTH
+        return nn.Sequential(scaler, nn.Unflatten(1, (1, width))), width
+
+    def _drop(self, values: torch.Tensor, kept: torch.Tensor, dropout: float) -> torch.Tensor:
+        # Zero may be far from any value that a feature takes; another row's value never is.
+        return values.where(kept, values.roll(1, dims=0))
+
+
+class ImageRows(Inputs):
+    """Pixels [n, H, W, 3], with the pretrained backbone that is fine-tuned on them."""
+
+    track: ClassVar[Track] = "finetune"
+    scoring_batch_size: ClassVar[int] = 32
+
+    def __init__(self, pixels: NDArray[np.uint8], backbone: Backbone) -> None:
+        super().__init__(pixels)
+        self.backbone = backbone
+
+    def encoder(self, *, standardize: bool, tokenize: bool) -> tuple[nn.Module, int]:
+        return self.backbone.encoder(), self.backbone.token_shape[1]
+
+    def view(self, name: View, generator: np.random.Generator, device: torch.device, dropout: float) -> torch.Tensor:
+        return augment.view(self.read(), name, generator, device)
+
+
+def as_inputs(values: Any) -> Inputs:
+    """Take feature rows [n, d], tokens [n, T, F], or inputs that carry their encoder."""
+    if isinstance(values, Inputs):
+        return values
+    if getattr(values, "ndim", 2) != 3:
+        return FeatureRows(as_finite(values, "features"))
+    tokens = np.asarray(values)
+    if tokens.size == 0:
+        raise InputError(f"tokens have shape {tokens.shape}; give a non-empty array [rows, tokens, width].")
+    return TokenRows(as_finite(tokens.reshape(len(tokens), -1), "tokens").reshape(tokens.shape))

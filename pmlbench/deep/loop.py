@@ -1,0 +1,142 @@
+"""The one training loop: phases, early stopping, history and checkpoints."""
+
+import copy
+import math
+import time
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from pmlbench import progress
+from pmlbench.arrays import Floats
+from pmlbench.deep.batches import cut, loaded, logits_of
+from pmlbench.deep.hooks import Phase
+from pmlbench.deep.inputs import as_inputs
+from pmlbench.deep.optimization import rate_factor
+from pmlbench.deep.seeding import seeded
+from pmlbench.deep.stepping import Stepper
+from pmlbench.errors import TrainingError
+from pmlbench.monitor import Monitor
+
+
+@dataclass
+class Position:
+    """How far a fit has come."""
+
+    phase: int = 0
+    epochs: int = 0  # finished in this phase
+    phase_score: float | None = None  # this phase's best
+    stale_epochs: int = 0  # since then
+    selected: dict[str, Any] | None = None  # the phase, epoch and score of the best model
+    samples: int = 0
+    training_seconds: float = 0  # in training passes alone
+
+
+class Loop:
+    """Trains a method through its phases. It is the `Epoch` that the method sees."""
+
+    phase: Phase
+    number: int
+
+    def __init__(self, stepper: Stepper, monitor: Monitor, seed: int) -> None:
+        self.position = Position()
+        self._stepper, self._method, self._monitor, self._seed = stepper, stepper.method, monitor, seed
+        self._best_weights: dict[str, Any] = {}
+
+    def run(self) -> None:
+        """Train from the monitor's checkpoint or from the start, and leave the best weights in place."""
+        if checkpoint := self._monitor.load():
+            self._resume(checkpoint)
+        for phase in self._method.phases()[self.position.phase :]:
+            self._run_phase(phase)
+        if not self._best_weights:
+            raise TrainingError("no phase has an epoch to run; return at least one from `phases`.")
+        self._stepper.restore(self._best_weights)
+
+    def confidences(self) -> torch.Tensor:
+        stepper = self._stepper
+        view = "weak" if self._method.settings_.augment else "plain"
+        draws = np.random.default_rng([self._seed, self.position.phase, self.number])
+        return logits_of(stepper.predictor, stepper.inputs, stepper.device, stepper.precision, view, draws).sigmoid()
+
+    def report(self, confidences: torch.Tensor, weights: torch.Tensor) -> None:
+        self._monitor.observe(self.phase.name, self.number, confidences.numpy(force=True), weights.numpy(force=True))
+
+    def _run_phase(self, phase: Phase) -> None:
+        self.phase = self._stepper.phase = phase
+        position, settings = self.position, self._method.settings_
+        most = settings.epochs if phase.epochs is None else phase.epochs
+        patience = settings.patience if phase.early_stopping else math.inf
+
+        def goes_on() -> bool:
+            return position.epochs < most and position.stale_epochs < patience
+
+        with progress.task(phase.name, most) as advance:
+            advance(position.epochs)
+            while goes_on():
+                self._run_epoch(most)
+                self._monitor.save(self._checkpoint(), end_of_first_phase=position.phase == 0 and not goes_on())
+                advance(1)
+        if self._best_weights and phase.restore != "nothing":
+            self._stepper.restore(self._best_weights, buffers=phase.restore == "everything")
+        position.phase, position.epochs, position.phase_score, position.stale_epochs = position.phase + 1, 0, None, 0
+
+    def _run_epoch(self, most: int) -> None:
+        self.number = self.position.epochs + 1
+        self._method.history_.append({"phase": self.phase.name, "epoch": self.number})
+        with seeded(self._stepper.device, self._seed, 1 + self.position.phase, self.number) as generator:
+            self._stepper.model.train()
+            self._method.before_epoch(self)
+            loss = self._train(generator, most)
+            self._method.after_epoch(self)
+            score = self._monitor.score(self._predict)
+        self._method.log(loss=loss, selection_score=score)
+        self._select(score)
+        self.position.epochs = self.number
+
+    def _train(self, generator: np.random.Generator, most: int) -> float:
+        stepper, settings, rows = self._stepper, self._method.settings_, len(self._stepper.inputs)
+        started = time.perf_counter()
+        batches = cut(generator.permutation(rows), settings.batch_size)
+        epoch_factor = self.phase.rates[self.position.epochs % len(self.phase.rates)]
+        total = torch.zeros((), device=stepper.device)
+        for index, batch in enumerate(loaded(batches, lambda chosen: stepper.load(chosen, generator), stepper.device)):
+            done = (self.position.epochs + index / len(batches)) / most
+            total += stepper.take(batch, epoch_factor * rate_factor(settings.schedule, done)) * len(batch.rows)
+        loss = total.item() / rows  # the pass's only wait for the device
+        self.position.samples += rows
+        self.position.training_seconds += time.perf_counter() - started
+        if not math.isfinite(loss):
+            raise TrainingError(f"the loss is {loss} in epoch {self.number} of {self.phase.name}; try a lower lr.")
+        return loss
+
+    def _predict(self, inputs: Any) -> Floats:
+        stepper = self._stepper
+        return logits_of(stepper.predictor, as_inputs(inputs), stepper.device, stepper.precision).numpy(force=True)
+
+    def _select(self, score: float) -> None:
+        # Patience runs against the phase's own best, since a new loss often opens with a dip.
+        position = self.position
+        if position.phase_score is None or score > position.phase_score:
+            position.phase_score, position.stale_epochs = score, 0
+        else:
+            position.stale_epochs += 1
+        if position.selected is None or score > position.selected["score"]:
+            position.selected = {"phase": self.phase.name, "epoch": self.number, "score": score}
+            self._best_weights = copy.deepcopy(self._stepper.weights())
+
+    def _checkpoint(self) -> dict[str, Any]:
+        return {
+            "position": asdict(self.position),
+            "history": self._method.history_,
+            "stepper": self._stepper.state_dict(),
+            "best": self._best_weights,
+        }
+
+    def _resume(self, checkpoint: dict[str, Any]) -> None:
+        self.position = Position(**checkpoint["position"])
+        self._method.history_ = checkpoint["history"]
+        self._stepper.load_state_dict(checkpoint["stepper"])
+        self._best_weights = checkpoint["best"]

@@ -1,0 +1,36 @@
+"""Losses that several methods share. Each is a mean over all B·C pairs, and is finite for any logit."""
+
+import torch
+from torch.nn import functional as fn
+
+_LEAST_BASE = 1e-12  # a power below 1 has an infinite slope at 0
+
+
+def weighted_bce(logits: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor | None = None) -> torch.Tensor:
+    """Return the mean of w·ℓ(sigmoid(z), target). It is not divided by Σw."""
+    return fn.binary_cross_entropy_with_logits(logits, targets, weights)
+
+
+def asymmetric_loss(
+    logits: torch.Tensor,
+    candidates: torch.Tensor,
+    *,
+    gamma_pos: float = 0,
+    gamma_neg: float = 4,
+    margin: float = 0.05,
+    detach_focus: bool = True,
+) -> torch.Tensor:
+    """Return the mean of -(1-p)^γ₊·log p on candidates and -q^γ₋·log(1-q) elsewhere, with q = max(p - m, 0)."""
+    shifted = (logits.sigmoid() - margin).clamp(min=0)
+    log_absent = (-shifted).log1p() if margin > 0 else fn.logsigmoid(-logits)
+    offered = candidates == 1
+    focus = torch.where(
+        offered, (-logits).sigmoid().clamp(min=_LEAST_BASE) ** gamma_pos, shifted.clamp(min=_LEAST_BASE) ** gamma_neg
+    )
+    return -((focus.detach() if detach_focus else focus) * fn.logsigmoid(logits).where(offered, log_absent)).mean()
+
+
+def prototype_cosines(embeddings: torch.Tensor, prototypes: torch.Tensor) -> torch.Tensor:
+    """Return cos(H_ij, π_j) [B, C], of embeddings [B, C, D] and prototypes [C, D]."""
+    lengths = torch.linalg.vector_norm(embeddings, dim=-1).clamp(min=_LEAST_BASE)
+    return (embeddings * fn.normalize(prototypes, dim=-1)).sum(dim=-1) / lengths

@@ -1,0 +1,49 @@
+"""Optimisers, learning-rate schedules and weight averaging."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import nn
+
+OptimizerName = Literal["adam", "adamw", "sgd"]
+Schedule = Literal["constant", "cosine", "one-cycle"]
+
+_MOMENTUM = 0.9
+_RISING_SHARE, _FIRST_FACTOR = 0.2, 0.04  # of one cycle, as ASL's and CDCR's authors train
+_AVERAGE_RAMP = 10
+
+
+def build_optimizer(
+    name: OptimizerName, parameters: Sequence[nn.Parameter], lr: float, weight_decay: float
+) -> torch.optim.Optimizer:
+    fused = parameters[0].device.type in ("cpu", "cuda")
+    if name == "sgd":
+        return torch.optim.SGD(parameters, lr, momentum=_MOMENTUM, weight_decay=weight_decay, fused=fused)
+    adam = torch.optim.Adam if name == "adam" else torch.optim.AdamW
+    return adam(parameters, lr, weight_decay=weight_decay, fused=fused)
+
+
+def rate_factor(schedule: Schedule, done: float) -> float:
+    """Return the factor on the learning rate when the share `done` of a phase's steps has been taken."""
+    if schedule == "constant":
+        return 1
+    if schedule == "cosine":
+        return _falling(done)
+    if done < _RISING_SHARE:
+        return 1 - (1 - _FIRST_FACTOR) * _falling(done / _RISING_SHARE)
+    return _falling((done - _RISING_SHARE) / (1 - _RISING_SHARE))
+
+
+def _falling(done: float) -> float:
+    return (1 + math.cos(math.pi * done)) / 2
+
+
+@torch.no_grad()
+def update_average(average: nn.Module, model: nn.Module, decay: float, steps: int) -> None:
+    """Move `average` toward `model`. The decay starts low, so that a short fit forgets its random start."""
+    decay = min(decay, (1 + steps) / (_AVERAGE_RAMP + steps))
+    torch._foreach_lerp_(list(average.parameters()), list(model.parameters()), 1 - decay)
+    for ours, theirs in zip(average.buffers(), model.buffers(), strict=True):
+        ours.copy_(theirs)
