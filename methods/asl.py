@@ -1,0 +1,46 @@
+"""ASL: a focal loss that discounts easy negatives, and drops the easiest altogether."""
+
+import torch
+
+import pmlbench
+from pmlbench.deep.losses import asymmetric_loss
+from pmlbench.hyperparameters import NonNegative, ProperFraction
+
+
+@pmlbench.register("asl")
+class ASL(pmlbench.DeepMethod):
+    """Asymmetric loss (Ridnik et al., 2021).
+
+    The negatives that it discounts are the only labels certain here, so expect a high ECE.
+    """
+
+    card = pmlbench.Card(
+        citation='Ridnik et al., "Asymmetric Loss for Multi-Label Classification", ICCV 2021',
+        family="deep, no disambiguation",
+        differences=(
+            "The loss is a mean over all pairs; the authors sum.",
+            "gamma_pos is 0, as in the authors' training script; their class defaults to 1.",
+            "It trains with the shared recipe, without the authors' one-cycle schedule and weight averaging.",
+        ),
+    )
+    search_space = {
+        **pmlbench.DeepMethod.search_space,
+        "gamma_pos": pmlbench.Choice(0, 1),
+        "gamma_neg": pmlbench.Choice(1, 2, 4),
+        "margin": pmlbench.Choice(0, 0.05, 0.1),
+    }
+
+    gamma_pos: NonNegative = 0.0  # γ₊: focus on hard candidates
+    gamma_neg: NonNegative = 4.0  # γ₋: focus on hard non-candidates
+    margin: ProperFraction = 0.05  # m: a non-candidate less probable than this costs nothing
+    detach_focus: bool = True  # the focus is a constant in the backward pass
+
+    def loss(self, output: pmlbench.Output, batch: pmlbench.Batch) -> torch.Tensor:
+        return asymmetric_loss(
+            output.logits,
+            batch.candidates,
+            gamma_pos=self.gamma_pos,
+            gamma_neg=self.gamma_neg,
+            margin=self.margin,
+            detach_focus=self.detach_focus,
+        )

@@ -1,0 +1,13 @@
+"""Binary cross-entropy on the candidates: the baseline that takes every candidate as true."""
+
+import pmlbench
+
+
+@pmlbench.register("bce")
+class BCE(pmlbench.DeepMethod):
+    """Binary cross-entropy on the candidates, with no disambiguation.
+
+    It learns the chance of being a candidate, not of being true, so its test ECE is near the noise rate.
+    """
+
+    card = pmlbench.Card(family="deep, no disambiguation")

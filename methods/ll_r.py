@@ -1,0 +1,49 @@
+"""LL-R: a network fits true labels first, so the candidates with the largest loss are left out."""
+
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+import pmlbench
+from pmlbench.deep.losses import weighted_bce
+from pmlbench.hyperparameters import Fraction
+
+MOST_REJECTED = 0.9
+_ROUNDING = 1e-6  # in float32, 0.1 × 30 exceeds 3 and would round up to 4
+
+
+@pmlbench.register("ll-r")
+class LargeLossRejection(pmlbench.DeepMethod):
+    """Large-loss rejection (Kim et al., 2022), mirrored from missing labels to false candidates."""
+
+    card = pmlbench.Card(
+        citation='Kim, Kim, Akata and Lee, "Large Loss Matters in Weakly Supervised Multi-Label Classification", '
+        "CVPR 2022",
+        family="deep, sample selection",
+        differences=(
+            "It rejects among the candidates. The original treats missing labels, and rejects among the negatives.",
+            "The rate is a share of a batch's candidates, at most 0.9; the original's is a share of all pairs.",
+        ),
+    )
+    search_space = {**pmlbench.DeepMethod.search_space, "delta": pmlbench.LogUniform(0.001, 0.1)}
+
+    delta: Fraction = 0.002  # Δ: how much the rejection rate grows each epoch
+
+    def setup(self, task: pmlbench.Task) -> None:
+        self.state_.rate = torch.zeros(())
+
+    def before_epoch(self, epoch: pmlbench.Epoch) -> None:
+        rate = min(self.delta * (epoch.number - 1), MOST_REJECTED)
+        self.state_.rate.fill_(rate)
+        self.log(rejection_rate=rate)
+
+    def loss(self, output: pmlbench.Output, batch: pmlbench.Batch) -> torch.Tensor:
+        weights = rejection_weights(output.logits.detach(), batch.candidates, self.state_.rate)
+        return weighted_bce(output.logits, batch.candidates, weights)
+
+
+def rejection_weights(logits: torch.Tensor, candidates: torch.Tensor, rate: torch.Tensor) -> torch.Tensor:
+    """Return [B, C]: 0 for the ⌈rate × count⌉ candidates of largest loss, the earlier of equals, and 1 elsewhere."""
+    losses = binary_cross_entropy_with_logits(logits, candidates, reduction="none").where(candidates == 1, -1)
+    # Ranks are compared with a tensor, as `topk` would make the host wait for the count.
+    ranks = losses.flatten().argsort(descending=True, stable=True).argsort().view_as(losses)
+    return (ranks >= (rate * candidates.sum() * (1 - _ROUNDING)).ceil()).float()

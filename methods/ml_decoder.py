@@ -1,0 +1,33 @@
+"""ML-Decoder: an attention head in place of pooling. The head itself is in `pmlbench.deep.heads`."""
+
+from typing import Literal
+
+import torch
+
+import pmlbench
+from pmlbench.deep.heads import HeadName
+from pmlbench.deep.losses import asymmetric_loss, weighted_bce
+
+
+@pmlbench.register("ml-decoder")
+class MLDecoder(pmlbench.DeepMethod):
+    """A decoder head whose frozen queries each score a group of labels (Ridnik et al., 2023)."""
+
+    card = pmlbench.Card(
+        citation='Ridnik et al., "ML-Decoder: Scalable and Versatile Classification Head", WACV 2023',
+        family="deep, no disambiguation",
+        differences=(
+            "It trains with binary cross-entropy, so that its row isolates the head; loss=asl is the authors' choice.",
+            "One dropout mask on the queries serves a whole batch; the authors draw one an image.",
+            "The head is narrower on the frozen and tabular tracks. Like every decoder's, its width is not searched.",
+        ),
+    )
+
+    head: HeadName = "ml-decoder"
+    loss: Literal["bce", "asl"] = "bce"  # type: ignore[assignment]
+
+    def phases(self) -> list[pmlbench.Phase]:
+        return [pmlbench.Phase("training", loss=self.classification_loss)]
+
+    def classification_loss(self, output: pmlbench.Output, batch: pmlbench.Batch) -> torch.Tensor:
+        return (asymmetric_loss if self.loss == "asl" else weighted_bce)(output.logits, batch.candidates)
