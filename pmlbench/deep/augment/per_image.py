@@ -1,4 +1,4 @@
-"""The back end for a CPU: Pillow, an image at a time."""
+"""The back end for a CPU: an image at a time, mostly with Pillow, which is faster there than batched tensors."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +9,7 @@ from PIL import Image, ImageEnhance, ImageOps
 from pmlbench.data.images import Pixels
 from pmlbench.deep.augment.plan import EXPOSED, Edit, Operation, Step
 
+_BYTES_A_THREAD = 500_000  # Below about this, a thread spends its time in Python, where it cannot run beside others.
 _EXPOSED_COLOUR = (EXPOSED,) * 3
 _ENHANCERS = {
     Operation.COLOUR: ImageEnhance.Color,
@@ -23,25 +24,35 @@ def apply(pixels: Pixels, steps: list[Step]) -> torch.Tensor:
     result = np.array(pixels, order="C")
 
     def edit_row(row: int) -> None:
-        image = Image.fromarray(result[row])
         for step in steps:
             if row in step:
-                image = _edited(image, step[row])
-        result[row] = np.asarray(image)
+                _edit_in_place(result[row], step[row])
 
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # Pillow releases the interpreter lock
-        list(pool.map(edit_row, set().union(*steps)))
+    threads = min(torch.get_num_threads(), result.size // _BYTES_A_THREAD)
+    if threads > 1:
+        with ThreadPoolExecutor(threads) as pool:  # Pillow releases the interpreter lock
+            list(pool.map(edit_row, range(len(result))))
+    else:
+        for row in range(len(result)):
+            edit_row(row)
     return torch.from_numpy(result)
+
+
+def _edit_in_place(image: Pixels, edit: Edit) -> None:
+    # The two commonest edits cost less than the conversion to Pillow's layout and back.
+    if edit.operation is Operation.FLIP:
+        for channel in image.transpose(2, 0, 1):  # NumPy is slow to copy pixels in runs of three bytes.
+            channel[:] = channel[:, ::-1]
+    elif edit.operation is Operation.CUTOUT:
+        left, top, right, bottom = edit.box
+        image[top:bottom, left:right] = np.full((right - left, 3), edit.colour, np.uint8)
+    else:
+        image[:] = np.asarray(_edited(Image.fromarray(image), edit))
 
 
 def _edited(image: Image.Image, edit: Edit) -> Image.Image:
     amount = edit.amount
     match edit.operation:
-        case Operation.FLIP:
-            return ImageOps.mirror(image)
-        case Operation.CUTOUT:
-            image.paste(edit.colour, edit.box)
-            return image
         case Operation.SHEAR_X:
             return _transformed(image, (1, amount, 0, 0, 1, 0), Image.Resampling.BICUBIC)
         case Operation.SHEAR_Y:

@@ -1,0 +1,163 @@
+"""PML-LRS: partial multi-label learning by low-rank and sparse decomposition (Sun et al., 2019).
+
+The candidates Y [n, C] are split into low-rank cleaned labels P and sparse noise Y − P, while a low-rank map W [d, C]
+and a bias b [C] are fitted from the features X [n, d] to P.
+"""
+
+from collections.abc import Iterator
+from itertools import count
+from math import sqrt
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+
+import pmlbench
+from pmlbench.arrays import Binary
+from pmlbench.hyperparameters import Count, NonNegative, Positive, Track
+from pmlbench.shallow import convex
+from pmlbench.shallow.admm import (
+    CHECK_EVERY,
+    balance,
+    nuclear_norm,
+    shrink_entries,
+    shrink_singular_values,
+    squared_norm,
+)
+from pmlbench.shallow.design import Design
+from pmlbench.shallow.linear import Iterate, LinearMethod
+
+OVER_RELAXATION = 1.6  # in the usual range for ADMM, 1.5 to 1.8
+
+
+@pmlbench.register("pml-lrs")
+class PMLLRS(LinearMethod):
+    """A low-rank linear map to the low-rank part of the candidates, the sparse remainder being taken as noise.
+
+    `gamma_` is the absolute penalty on W that it used, and `objective_` the value that it reached.
+    """
+
+    card = pmlbench.Card(
+        citation="Sun, Feng, Wang, Lang and Jin, Partial Multi-Label Learning by Low-Rank and Sparse Decomposition, "
+        "AAAI 2019",
+        family="shallow",
+        reconstruction=True,
+        differences=(
+            "Neither the full paper nor any code could be obtained. The abstract confirms the structure; the squared "
+            "loss, which weight sits on which term, and the paper's lack of a bias are unverified.",
+            "The penalty on W scales with the data, and beta is larger. The published settings, as the PML-NI paper "
+            "quotes them, are relative=false, intercept=none, eta=1, beta=0.1, gamma=0.01.",
+            "Features are standardised, and there is an unpenalised intercept.",
+            "The solver is a two-block ADMM, or cvxpy for small problems. Whether the authors' iteration reaches the "
+            "same optimum is unknown, and so are their search ranges.",
+            "Probabilities are the scores clipped to [0, 1], and predictions cut them at 0.5.",
+        ),
+    )
+    search_space = {"beta": pmlbench.LogUniform(0.2, 1), "gamma": pmlbench.Uniform(0.7, 0.95)}
+
+    eta: Positive = 1.0  # η: the squared error of the map
+    beta: Positive = 0.5  # β: the L1 norm of the noise
+    gamma: NonNegative = 0.8  # γ: the nuclear norm of W
+    relative: bool = True  # gamma is a share of the γ at which pure noise stops being fitted
+    solver: Literal["fast", "cvxpy"] = "fast"
+    tol: Positive = 1e-7  # the fast solver stops when its squared residuals are this share of the objective
+    max_iter: Count = 1000
+
+    def resolve(self, track: Track) -> dict[str, Any]:
+        settings = super().resolve(track)
+        self.check_relative(settings)
+        return settings
+
+    def fit(self, features: Any, candidates: Any) -> Self:
+        features, candidates = self.begin_fit(features, candidates)
+        design = self.design(features)
+        if self.solver == "cvxpy":
+            convex.check_size(self.name, design.rows, "rows", candidates.shape[1])
+            convex.check_size(self.name, design.columns, "features", candidates.shape[1])
+        self.gamma_ = self.gamma * self._noise_level(design, candidates) if self.relative else self.gamma
+        penalties = self.eta, self.beta, self.gamma_
+        X = design.matrix()
+        Y = torch.from_numpy(candidates.astype(features.dtype)).to(X.device)
+
+        if self.solver == "cvxpy":
+            P, W = solve_exactly(design, X, Y, *penalties)
+        else:
+            P, W = self.run_solver(admm(design, X, Y, *penalties, self.tol), self.max_iter)
+
+        b = best_bias(design, P)
+        self.objective_ = objective(X, Y, P, W, b, *penalties)
+        self.keep_model(design, W, b)
+        return self
+
+    def _noise_level(self, design: Design, candidates: Binary) -> float:
+        """Return about the γ at which W would vanish if the candidates were independent of the features."""
+        shares = candidates.mean(axis=0)
+        # The L1 term caps each residual's pull on W at β.
+        pulls = np.minimum(self.eta, self.beta / np.maximum(shares, 1 - shares))
+        return sqrt(np.mean(shares * (1 - shares) * pulls**2) * design.gram.trace)
+
+
+def objective(
+    X: torch.Tensor,
+    Y: torch.Tensor,
+    P: torch.Tensor,
+    W: torch.Tensor,
+    b: torch.Tensor,
+    eta: float,
+    beta: float,
+    gamma: float,
+) -> float:
+    """Return F = (η/2)‖P − XW − b‖² + ‖P‖* + β‖Y − P‖₁ + γ‖W‖*."""
+    error = squared_norm(P - X @ W.to(X.dtype) - b)
+    return eta / 2 * error + nuclear_norm(P) + beta * float((Y - P).abs().sum()) + gamma * nuclear_norm(W)
+
+
+def best_bias(design: Design, targets: torch.Tensor) -> torch.Tensor:
+    """Return the b that minimises ‖targets − XW − b‖². A free intercept centres X, so it does not depend on W."""
+    return targets.mean(0) * (design.intercept == "free")
+
+
+def admm(
+    design: Design, X: torch.Tensor, Y: torch.Tensor, eta: float, beta: float, gamma: float, tol: float
+) -> Iterator[Iterate]:
+    """Two-block ADMM. Each norm gets a copy, tied by a multiplier: T and S of P (A1, A2), and J of W (A3).
+
+    Matrices of n rows stay in X's precision, which halves the time and memory of float32 features.
+    """
+    T = S = Y
+    A1 = A2 = torch.zeros_like(Y)
+    J = A3 = X.new_zeros(X.shape[1], Y.shape[1], dtype=torch.float64)
+    mu, nu = eta, eta * design.gram.mean_eigenvalue
+    kappa = 2 * mu * eta / (eta + 2 * mu)  # the weight of ‖M − XW − b‖² once P is eliminated
+    for iteration in count(1):
+        M = (T + S - (A1 + A2) / mu) / 2
+        W = design.gram.solve(X.T @ M + (nu * J - A3) / kappa, nu / kappa)
+        P = (eta * (X @ W.to(X.dtype) + best_bias(design, M)) + 2 * mu * M) / (eta + 2 * mu)
+        P1, P2, W1 = T.lerp(P, OVER_RELAXATION), S.lerp(P, OVER_RELAXATION), J.lerp(W, OVER_RELAXATION)
+        last_T, last_S, last_J = T, S, J
+        T = shrink_singular_values(P1 + A1 / mu, 1 / mu)
+        S = Y - shrink_entries(Y - P2 - A2 / mu, beta / mu)
+        J = shrink_singular_values(W1 + A3 / nu, gamma / nu)
+        A1, A2, A3 = A1 + mu * (P1 - T), A2 + mu * (P2 - S), A3 + nu * (W1 - J)
+        if iteration % CHECK_EVERY:
+            yield Iterate((S, J))
+            continue
+        F = objective(X, Y, S, J, best_bias(design, S), eta, beta, gamma)
+        residuals = mu * squared_norm(P - T, P - S, T - last_T, S - last_S) + nu * squared_norm(W - J, J - last_J)
+        yield Iterate((S, J), F, converged=residuals <= tol * max(F, 1))
+        nu = balance(nu, iteration, free=[W], shrunk=[J], previous=[last_J], multipliers=[A3])
+
+
+def solve_exactly(
+    design: Design, X: torch.Tensor, Y: torch.Tensor, eta: float, beta: float, gamma: float
+) -> tuple[torch.Tensor, ...]:
+    """Return the P and W that minimise F, by cvxpy."""
+    import cvxpy as cp
+
+    P, W = cp.Variable(tuple(Y.shape)), cp.Variable((X.shape[1], Y.shape[1]))
+    errors = P - X.cpu().numpy() @ W
+    if design.intercept == "free":
+        errors -= np.ones((len(X), 1)) @ cp.Variable((1, Y.shape[1]))
+    noise = cp.sum(cp.abs(Y.cpu().numpy() - P))
+    F = eta / 2 * cp.sum_squares(errors) + cp.normNuc(P) + beta * noise + gamma * cp.normNuc(W)
+    return convex.minimise(F, [P, W], design.device)

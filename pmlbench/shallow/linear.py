@@ -1,0 +1,66 @@
+"""The base class of methods whose scores are linear in the features."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.exceptions import ConvergenceWarning
+
+from pmlbench.arrays import Floats
+from pmlbench.deep.device import choose_device
+from pmlbench.errors import InputError
+from pmlbench.method import Method
+from pmlbench.shallow.design import Design, Intercept, row_blocks
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """Where a solver stands after one iteration."""
+
+    solution: tuple[torch.Tensor, ...]
+    objective: float | None = None  # where this iteration computed it
+    converged: bool = False
+
+
+class LinearMethod(Method):
+    """A method whose `fit` sets `coef_` [C, d] and `intercept_` [C], which apply to unscaled features."""
+
+    standardize: bool = True  # scale each feature to mean 0 and deviation 1 on the training rows
+    intercept: Intercept = "free"
+
+    def decision_function(self, features: Any) -> Floats:
+        features = self.check_features(features)
+        return np.concatenate([features[rows] @ self.coef_.T for rows in row_blocks(features)]) + self.intercept_
+
+    def design(self, features: Floats) -> Design:
+        device = choose_device(self.device)
+        return Design(features, standardize=self.standardize, intercept=self.intercept, device=device)
+
+    def keep_model(self, design: Design, weights: torch.Tensor, bias: torch.Tensor) -> None:
+        """Make `X @ weights + bias` this method's scores."""
+        self.coef_, self.intercept_ = design.to_linear_model(weights, bias)
+
+    def run_solver(self, iterates: Iterator[Iterate], max_iter: int) -> tuple[torch.Tensor, ...]:
+        """Return the first converged solution, or the last with a warning. Sets `n_iter_`, and logs the objective."""
+        for iteration, iterate in enumerate(islice(iterates, max_iter), start=1):
+            self.n_iter_ = iteration
+            if iterate.objective is not None:
+                self.log(iteration=iteration, objective=iterate.objective)
+            if iterate.converged:
+                break
+        else:
+            message = f"{self.name} has not converged in {max_iter} iterations; raise max_iter."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return iterate.solution
+
+    def check_relative(self, settings: dict[str, Any]) -> None:
+        """Refuse penalties relative to the data's scale unless the data are centred, which that scale assumes."""
+        if settings["relative"] and settings["intercept"] != "free":
+            raise InputError(
+                f'{self.name}: relative penalties need intercept "free", but it is "{settings["intercept"]}"; '
+                "set relative=false and give the penalties as absolute values."
+            )
