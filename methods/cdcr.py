@@ -27,13 +27,15 @@ class CDCR(pmlbench.DeepMethod):
         "threshold": pmlbench.Uniform(0.3, 0.95),
         "class_difficulty": pmlbench.Choice(False, True),
     }
-    unused_in_first_phase = frozenset({"threshold", "class_difficulty"})
 
     threshold: Fraction = 0.6  # α: the confidence from which a candidate counts
     class_difficulty: bool = False  # judge a confidence against its class's mean
 
     def phases(self) -> list[pmlbench.Phase]:
         return [pmlbench.Phase("warm-up"), pmlbench.Phase("curriculum")]
+
+    def unused_in_first_phase(self) -> set[str]:
+        return {"threshold", "class_difficulty"}
 
     def setup(self, task: pmlbench.Task) -> None:
         self.state_.register_buffer("candidates", task.candidates, persistent=False)

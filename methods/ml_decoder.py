@@ -24,7 +24,7 @@ class MLDecoder(pmlbench.DeepMethod):
     )
 
     head: HeadName = "ml-decoder"
-    loss: Literal["bce", "asl"] = "bce"  # type: ignore[assignment]
+    loss: Literal["bce", "asl"] = "bce"  # type: ignore[assignment]  # hides the hook of that name, hence `phases`
 
     def phases(self) -> list[pmlbench.Phase]:
         return [pmlbench.Phase("training", loss=self.classification_loss)]

@@ -39,7 +39,6 @@ class UNM(pmlbench.DeepMethod):
         "cooccurrence": pmlbench.Choice(0, 0.01, 0.1),
         "noisy_fraction": pmlbench.Uniform(0.2, 0.8),
     }
-    unused_in_first_phase = frozenset({"cycles", "noisy_fraction"})
 
     head: HeadName = "decoder"
     alignment: NonNegative = 0.5  # λ_a: weight of the alignment with label embeddings
@@ -65,6 +64,9 @@ class UNM(pmlbench.DeepMethod):
             ),
             pmlbench.Phase("retraining", rates=(RETRAINING_RATE,)),
         ]
+
+    def unused_in_first_phase(self) -> set[str]:
+        return {"cycles", "noisy_fraction"}
 
     def setup(self, task: pmlbench.Task) -> None:
         state = self.state_

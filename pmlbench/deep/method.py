@@ -43,8 +43,6 @@ class DeepMethod(Method):
     takes: ClassVar[Literal["features", "tokens"]] = "tokens"
     views: ClassVar[tuple[View, ...]] = ("strong",)  # what each batch holds
     search_space: ClassVar[Mapping[str, Distribution]] = {"lr": LogUniform(3e-5, 3e-3)}
-    # Runs that differ only in these hyper-parameters share one first phase.
-    unused_in_first_phase: ClassVar[frozenset[str]] = frozenset()
 
     head: HeadName = "linear"
     width: Count | Auto | None = "auto"  # of a decoder head
@@ -103,6 +101,10 @@ class DeepMethod(Method):
         settings = self.settings_
         trained = [item for item in (*self.model_.parameters(), *self.state_.parameters()) if item.requires_grad]
         return [build_optimizer(settings.optimizer, trained, settings.lr, settings.weight_decay)]
+
+    def unused_in_first_phase(self) -> set[str]:
+        """Return hyper-parameters that only later phases read. Runs that differ in these alone share the first."""
+        return set()
 
     def defaults(self, track: Track) -> dict[str, Any]:
         """Return what "auto" stands for on `track`. Extend it for hyper-parameters of your own."""

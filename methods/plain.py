@@ -1,0 +1,150 @@
+"""PLAIN: propagate the candidates over instance and label graphs, and fit a network to the result, in turns.
+
+Given the network's predictions Ŷ, propagation minimises over the soft labels Z [n, C]
+
+    ½‖Z − Ŷ‖² + (η/2)‖Z − Y‖² + (α/2)tr(Zᵀ(I − S)Z) + (β/2)tr(Z(I − L)Zᵀ),
+
+where Y holds the candidates, S links similar rows and L links labels that occur together.
+"""
+
+import warnings
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from torch import nn
+
+import pmlbench
+from pmlbench.arrays import Floats
+from pmlbench.deep.device import choose_device, full_precision
+from pmlbench.deep.losses import weighted_bce
+from pmlbench.deep.optimization import OptimizerName
+from pmlbench.hyperparameters import Count, NonNegative, Positive, Track
+from pmlbench.shallow.design import Design
+from pmlbench.shallow.neighbors import nearest_by_cosine
+
+AUTHORS_STEPS, AUTHORS_RATE = 200, 0.01
+
+
+@pmlbench.register("plain")
+class PLAIN(pmlbench.DeepMethod):
+    """Graph-based label propagation that alternates with a small network (Wang et al., 2023)."""
+
+    takes = "features"
+    card = pmlbench.Card(
+        citation='Wang et al., "Deep Partial Multi-Label Learning with Graph Disambiguation", IJCAI 2023',
+        family="shallow",
+        differences=(
+            "It follows the authors' code; only the paper's abstract could be had.",
+            "Propagation is solved exactly. propagation=steps takes the authors' 200 gradient steps instead.",
+            "The selection rule picks the epoch, and scaling is fitted on the training rows. The authors' code reports "
+            "the best test epoch, and scales before it splits.",
+            "Negative cosines are dropped, a row is never its own neighbour, labels that are never candidates stay "
+            "unlinked, and a constant label keeps its candidates.",
+            "Predictions cut the probabilities at 0.5, not 0.7.",
+        ),
+    )
+    search_space = {
+        "alpha": pmlbench.LogUniform(0.001, 0.3),
+        "beta": pmlbench.LogUniform(0.001, 0.1),
+        "eta": pmlbench.LogUniform(0.1, 10),
+        "lr": pmlbench.LogUniform(0.003, 0.1),
+        "width": pmlbench.Choice(64, 256, 512),
+    }
+
+    alpha: NonNegative = 0.1  # α: smoothness over similar rows
+    beta: NonNegative = 0.01  # β: smoothness over related labels
+    eta: NonNegative = 1.0  # η: faith in the candidates
+    neighbors: Count = 10
+    propagation: Literal["exact", "steps"] = "exact"
+    tol: Positive = 1e-6  # exact propagation stops when no entry moves this far
+    max_iter: Count = 1000
+    width: Count = 64  # of both hidden layers
+    optimizer: OptimizerName = "sgd"
+
+    def defaults(self, track: Track) -> dict[str, Any]:
+        return super().defaults(track) | {"epochs": 30, "patience": 30, "lr": 0.01, "feature_dropout": 0.0}
+
+    def build_head(self, task: pmlbench.Task) -> nn.Module:
+        if self.head != "linear":
+            return super().build_head(task)
+        return Network(task.token_width, self.width, task.classes)
+
+    def setup(self, task: pmlbench.Task) -> None:
+        device, features = choose_device(self.device), np.asarray(task.features)
+        design = Design(features, standardize=self.settings_.standardize, intercept="none", device=device)
+        self.candidates_ = task.candidates.double().numpy()
+        self.instance_graph_ = instance_graph(design.matrix(torch.float32), self.neighbors)
+        self.label_graph_ = label_graph(self.candidates_)
+        self.state_.targets = task.candidates.clone()
+
+    def before_epoch(self, epoch: pmlbench.Epoch) -> None:
+        predictions = self.candidates_ if epoch.number == 1 else epoch.confidences().numpy(force=True)
+        self.state_.targets.copy_(torch.from_numpy(rescaled(self.propagate(predictions), self.candidates_)).float())
+
+    def propagate(self, predictions: Floats) -> Floats:
+        """Return Z. It is a few sparse products an epoch, so it stays on the host, in float64."""
+        S, L, Z = self.instance_graph_, self.label_graph_, self.candidates_
+        anchor, total = predictions + self.eta * Z, 1 + self.eta + self.alpha + self.beta
+
+        def pulled(Z: Floats) -> Floats:  # the objective's gradient is total × Z minus this
+            return anchor + self.alpha * (S @ Z) + self.beta * (Z @ L)
+
+        if self.propagation == "steps":
+            for _ in range(AUTHORS_STEPS):
+                Z = Z - AUTHORS_RATE * (total * Z - pulled(Z))
+            return Z
+        for _ in range(self.max_iter):
+            Z, previous = pulled(Z) / total, Z
+            if np.abs(Z - previous).max() < self.tol:
+                return Z
+        message = f"{self.name}: propagation has not converged in {self.max_iter} iterations; raise max_iter."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return Z
+
+    def loss(self, output: pmlbench.Output, batch: pmlbench.Batch) -> torch.Tensor:
+        return weighted_bce(output.logits, self.state_.targets[batch.rows])
+
+
+class Network(nn.Module):
+    """Two hidden layers on a row's one token."""
+
+    def __init__(self, features: int, width: int, classes: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Linear(features, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, classes)
+        )
+
+    def forward(self, tokens: torch.Tensor) -> pmlbench.Output:
+        with full_precision(tokens.device):
+            return pmlbench.Output(logits=self.layers(tokens.flatten(1)), tokens=tokens)
+
+
+def instance_graph(X: torch.Tensor, neighbors: int) -> sparse.csr_array:
+    """Return S [n, n], from the cubed cosines of each row's nearest others. Mutual neighbours count twice."""
+    A = nearest_by_cosine(X, neighbors).maximum(0).power(3)
+    return normalised(A + A.T).tocsr()
+
+
+def label_graph(Y: Floats) -> Floats:
+    """Return L [C, C], from how often two labels are candidates together."""
+    counts = Y.sum(axis=0)
+    R = Y.T @ Y / (counts[:, None] + counts).clip(min=1)
+    np.fill_diagonal(R, 0)
+    return normalised(R)
+
+
+def normalised(A: Any) -> Any:
+    """Return D^(−½) A D^(−½), D being the row sums."""
+    degrees = A.sum(axis=1)
+    scale = sparse.diags_array(np.where(degrees > 0, degrees, 1) ** -0.5)
+    return scale @ A @ scale
+
+
+def rescaled(Z: Floats, Y: Floats) -> Floats:
+    """Stretch each column of Z to [0, 1]. One that says nothing keeps its candidates."""
+    span = np.ptp(Z, axis=0)
+    varies = (span > 0) & (np.ptp(Y, axis=0) > 0)
+    return np.where(varies, (Z - Z.min(axis=0)) / np.where(varies, span, 1), Y)
