@@ -18,12 +18,13 @@ class Reliability(NamedTuple):
     probability_sums: Floats
 
 
-def reliability(labels: Binary, probabilities: Floats) -> Reliability:
+def reliability(labels: Binary, probabilities: Floats, summed: Floats | None = None) -> Reliability:
+    """Bin the pairs by probability. The sums are of `summed`, if it is given."""
     bins = np.minimum((probabilities * BINS).astype(int), BINS - 1)  # probability 1 joins the last bin
     return Reliability(
         np.bincount(bins, minlength=BINS),
         np.bincount(bins[labels == 1], minlength=BINS),
-        np.bincount(bins, probabilities, minlength=BINS).astype(np.float64),
+        np.bincount(bins, probabilities if summed is None else summed, minlength=BINS).astype(np.float64),
     )
 
 

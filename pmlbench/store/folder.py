@@ -1,0 +1,168 @@
+"""A store: a folder of plain files, with a sub-folder a run."""
+
+import json
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from pmlbench.errors import InputError
+from pmlbench.files import write_bytes
+from pmlbench.store.record import FORMAT, Entry, Failure, Record
+from pmlbench.store.scores import Scores
+from pmlbench.store.spec import ID_LENGTH, Spec
+
+logger = logging.getLogger(__name__)
+
+RECORD, FAILURE, PLAN = "record.json", "failure.json", "plan.json"
+SCORES, HISTORY, LOG, CHECKPOINT = "scores.npz", "history.json", "log.txt", "checkpoint.safetensors"
+BOARD_RECORDS = "records"  # where a board keeps its runs
+
+Kind = TypeVar("Kind", bound=Entry)
+
+
+class NewerFormatError(InputError):
+    """A file that only a later pmlbench can read. It is never taken for a damaged one, or overwritten."""
+
+
+@dataclass
+class Contents:
+    records: list[Record] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    planned: list[Entry] = field(default_factory=list)  # neither finished nor failed
+    damaged: list[Path] = field(default_factory=list)
+
+
+class Store:
+    """Reads and writes runs. Every file appears whole or not at all, and a run's record appears last."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).expanduser()
+        self.root = self.path / BOARD_RECORDS if (self.path / BOARD_RECORDS).is_dir() else self.path
+        self._damaged: set[Path] = set()
+
+    def file(self, run: str, name: str) -> Path:
+        return self.root / run / name
+
+    def runs(self) -> list[str]:
+        if not self.root.is_dir():
+            raise InputError(f"there is no store at {self.path}; give the folder that `pmlbench run --store` wrote.")
+        return sorted(path.name for path in self.root.iterdir() if re.fullmatch(f"[0-9a-f]{{{ID_LENGTH}}}", path.name))
+
+    def read(self) -> Contents:
+        """Return every run. A damaged one is reported, and does not stop the others."""
+        contents = Contents()
+        for run in self.runs():
+            if record := self.record(run):
+                contents.records.append(record)
+            elif failure := self.failure(run):
+                contents.failures.append(failure)
+            elif entry := self._read(run, PLAN, Entry):
+                contents.planned.append(entry)
+        contents.damaged = sorted(self._damaged)
+        return contents
+
+    def record(self, run: str) -> Record | None:
+        return self._read(run, RECORD, Record)
+
+    def failure(self, run: str) -> Failure | None:
+        return self._read(run, FAILURE, Failure)
+
+    def history(self, run: str) -> dict[str, Any]:
+        path = self.file(run, HISTORY)
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path} cannot be read; delete that run's folder, and run it again.") from error
+
+    def plan(self, spec: Spec) -> None:
+        if not self.file(spec.id, PLAN).exists():
+            self.write(spec.id, PLAN, to_bytes(Entry(spec=spec)))
+
+    def begin(self, run: str) -> None:
+        """Clear what an earlier attempt left, but for its checkpoint and its log."""
+        with self.writing():
+            for path in (self.file(run, RECORD), self.file(run, FAILURE), *(self.root / run).glob(".*.partial")):
+                path.unlink(missing_ok=True)
+
+    def finish(self, record: Record, scores: Scores, history: dict[str, Any]) -> None:
+        run = record.spec.id
+        self.write(run, SCORES, scores.to_bytes())
+        self.write(run, HISTORY, json.dumps(history, default=str).encode())
+        self.keep(record)
+        for name in (CHECKPOINT, FAILURE, PLAN):
+            self.file(run, name).unlink(missing_ok=True)
+
+    def keep(self, record: Record) -> None:
+        self.write(record.spec.id, RECORD, to_bytes(record.sealed()))
+
+    def fail(self, spec: Spec, cause: str) -> None:
+        self.write(spec.id, FAILURE, to_bytes(Failure(spec=spec, cause=cause)))
+
+    def claim(self, run: str) -> BaseFileLock | None:
+        """Return the run's lock, held, or None if another process holds it. Its holder's death frees it."""
+        lock = FileLock(self.file(run, "lock"))
+        with self.writing():
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                return None
+        return lock
+
+    def is_running(self, run: str) -> bool:
+        if not self.file(run, "lock").exists():
+            return False
+        try:
+            lock = self.claim(run)
+        except InputError:  # a store that we may only read
+            return False
+        if lock:
+            lock.release()
+        return lock is None
+
+    def write(self, run: str, name: str, content: bytes) -> None:
+        with self.writing():
+            write_bytes(self.file(run, name), content)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(
+                f"the store {self.path} cannot be written ({error.strerror}); make room or allow writing there, or "
+                "give another --store, then run the same command again."
+            ) from error
+
+    def _read(self, run: str, name: str, kind: type[Kind]) -> Kind | None:
+        path = self.file(run, name)
+        try:
+            return _parse(path, kind)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except NewerFormatError:
+            raise
+        except ValueError:
+            if path not in self._damaged:
+                self._damaged.add(path)
+                logger.warning("%s is damaged and is left out; `pmlbench run` will do that run again.", path)
+            return None
+
+
+def _parse(path: Path, kind: type[Kind]) -> Kind:
+    content = json.loads(path.read_bytes())
+    found = content.get("format") if isinstance(content, dict) else None
+    if isinstance(found, int) and found > FORMAT:
+        raise NewerFormatError(f"{path} has format {found}, but this pmlbench reads up to {FORMAT}; upgrade pmlbench.")
+    return kind.model_validate(content)
+
+
+def to_bytes(entry: Entry) -> bytes:
+    """Return JSON with a line a field: compact, and still readable in a diff."""
+    lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entry.model_dump(mode="json").items()]
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()

@@ -1,0 +1,101 @@
+"""What is kept of a run. A record holds all that a report needs, so a board renders without the score files."""
+
+from typing import Any, Self
+
+from pydantic import Field
+
+from pmlbench.digests import digest_json
+from pmlbench.store.spec import Spec, Stored
+
+FORMAT = 1
+
+
+class Entry(Stored):
+    """A run that has been planned."""
+
+    format: int = FORMAT
+    spec: Spec
+
+
+class Failure(Entry):
+    cause: str
+
+
+class MethodCard(Stored):
+    summary: str = ""
+    citation: str = ""
+    family: str = ""
+    differences: tuple[str, ...] = ()
+    reconstruction: bool = False
+    oracle: bool = False
+    footnotes: tuple[str, ...] = ()
+
+
+class Rows(Stored):
+    fit: int
+    validation: int
+    test: int
+
+
+class Bins(Stored):
+    """Pairs by their probability, in 20 bins of equal width."""
+
+    pairs: tuple[int, ...]
+    positives: tuple[int, ...]
+    sums: tuple[float, ...]
+
+
+class Measurements(Stored):
+    """The figures that the score file gives."""
+
+    rows: Rows
+    candidates_digest: str  # of all training rows, the held-out ones too
+    noise_rate: float  # the share of their absent labels that are candidates
+    metrics: dict[str, float]
+    class_ap: tuple[float | None, ...]  # None for a class with no positive test instance
+    reliability: Bins  # test pairs, and the sums of their probabilities
+
+
+class Weighting(Stored):
+    """The training candidates when a method first weighed them."""
+
+    metrics: dict[str, float]
+    bins: Bins  # by confidence: the candidates, the true ones, and the sums of their weights
+
+
+class Cost(Stored):
+    seconds: float | None = None  # of the fit, with any shared or resumed part
+    samples_per_second: float | None = None  # in training passes
+    peak_memory: int | None = None  # bytes, of the process
+    peak_gpu_memory: int | None = None
+
+
+class Record(Entry):
+    """A finished run."""
+
+    measured: Measurements
+    selection_score: float
+    selected_phase: str | None = None
+    selected_epoch: int | None = None
+    weighting: Weighting | None = None
+    curves: dict[str, tuple[float, ...]] = {}  # a value an epoch, or an objective a check
+    label_names: tuple[str, ...]
+    card: MethodCard
+    warnings: tuple[str, ...] = ()
+    cost: Cost
+    environment: dict[str, Any] = {}  # device, precision, threads and library versions
+    arguments: tuple[str, ...] = ()  # of `pmlbench run`, without seeds and trials
+    source_digest: str = ""
+    kept_for_source: str | None = None  # a later source for which --keep-stale accepted this run
+    scores_digest: str
+    checksum: str = Field(default="", repr=False)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self.measured.metrics | (self.weighting.metrics if self.weighting else {})
+
+    def sealed(self) -> Self:
+        """Return this record with the checksum of its content. It reveals an edit, not a forgery."""
+        # Defaults are left out, so that a field added later does not break an older record's checksum.
+        content = self.model_dump(mode="json", exclude={"checksum"}, exclude_defaults=True)
+        return self.model_copy(update={"checksum": digest_json(content)})

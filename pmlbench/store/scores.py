@@ -1,0 +1,77 @@
+"""A run's score file, and the figures that follow from it."""
+
+import io
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from pmlbench.arrays import Binary, Floats, Indices
+from pmlbench.digests import digest_array, digest_binary, digest_json
+from pmlbench.metrics.calibration import Reliability, reliability
+from pmlbench.metrics.disambiguation import disambiguation_metrics
+from pmlbench.metrics.ranking import class_average_precisions
+from pmlbench.metrics.summary import evaluate
+from pmlbench.metrics.thresholded import estimate_threshold
+from pmlbench.store.record import Bins, Measurements, Rows
+
+_DIGITS = 10  # beyond these, sums differ between processors
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Scores:
+    """Matrices have a column a label. `fit_*` have a row for each of `fit_rows`."""
+
+    scores: Floats  # of the test rows, float32
+    probabilities: Floats
+    labels: Binary
+    ignored: Binary | None = None
+    train_labels: Binary  # of all training rows, the held-out ones too
+    train_candidates: Binary
+    fit_rows: Indices  # positions among the training rows
+    fit_scores: Floats | None = None
+    fit_probabilities: Floats | None = None
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as file:
+            return cls(**{field.name: file[field.name] for field in fields(cls) if field.name in file})
+
+    def to_bytes(self) -> bytes:
+        buffer = io.BytesIO()
+        np.savez_compressed(buffer, **{name: array for name, array in vars(self).items() if array is not None})
+        return buffer.getvalue()
+
+    @property
+    def digest(self) -> str:
+        return digest_json({name: digest_array(array) for name, array in vars(self).items() if array is not None})
+
+    def measure(self) -> Measurements:
+        threshold, metrics = None, {}
+        if self.fit_scores is not None and self.fit_probabilities is not None:
+            labels, candidates = self.train_labels[self.fit_rows], self.train_candidates[self.fit_rows]
+            threshold = estimate_threshold(candidates, self.fit_scores)
+            metrics = disambiguation_metrics(labels, candidates, self.fit_scores, self.fit_probabilities)
+        tested = evaluate(self.labels, self.scores, self.probabilities, ignored=self.ignored, threshold=threshold)
+        counted = np.ones(self.labels.shape, bool) if self.ignored is None else self.ignored == 0
+        precisions = class_average_precisions(self.labels, self.scores, self.ignored)
+        absent, fit = self.train_labels == 0, len(self.fit_rows)
+        return Measurements(
+            rows=Rows(fit=fit, validation=len(absent) - fit, test=len(self.labels)),
+            candidates_digest=digest_binary(self.train_candidates),
+            noise_rate=round(float(self.train_candidates[absent].sum() / max(absent.sum(), 1)), _DIGITS),
+            metrics=rounded(tested | metrics),
+            class_ap=tuple(None if np.isnan(value) else round(float(value), _DIGITS) for value in precisions),
+            reliability=as_bins(reliability(self.labels[counted], self.probabilities[counted])),
+        )
+
+
+def rounded(metrics: dict[str, float]) -> dict[str, float]:
+    return {name: round(value, _DIGITS) for name, value in metrics.items()}
+
+
+def as_bins(bins: Reliability) -> Bins:
+    return Bins(
+        pairs=bins.pairs.tolist(), positives=bins.positives.tolist(), sums=bins.probability_sums.round(6).tolist()
+    )
