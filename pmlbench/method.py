@@ -88,6 +88,12 @@ class Method(ClassifierMixin, BaseEstimator):
         entry = {key: value.tolist() if hasattr(value, "tolist") else value for key, value in values.items()}
         vars(self).setdefault("history_", []).append(entry)
 
+    @classmethod
+    def summary(cls) -> str:
+        """Return the first paragraph of the class's own docstring."""
+        own = "" if (cls.__doc__ or "").startswith(f"{cls.__name__}(") else cls.__doc__  # not a dataclass's filler
+        return " ".join(inspect.cleandoc(own or "").split("\n\n")[0].split())
+
     @property
     def is_oracle(self) -> bool:
         """Whether these settings need clean training labels. An oracle is marked, and takes no rank."""

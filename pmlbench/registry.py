@@ -5,7 +5,9 @@ import importlib.util
 import logging
 import pkgutil
 import sys
-from collections.abc import Callable
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterable
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -61,7 +63,7 @@ class Registry(Generic[Entry]):
         for point in entry_points(group=self._package):
             try:
                 point.load()
-            except Exception as error:  # someone else's broken package must not stop every command
+            except (Exception, SystemExit) as error:  # someone else's broken package must not stop every command
                 logger.warning('the plugin "%s" was not loaded: %r', point.name, error)
 
 
@@ -98,17 +100,29 @@ def create(name: str, /, **hyperparameters: Any) -> "Method":
     return method(**checked(method, method.name, hyperparameters))
 
 
-def load_plugin(path: Path) -> None:
-    """Run a Python file, so that whatever it registers can be found by name."""
+def load_plugins(paths: Iterable[Path | str]) -> None:
+    """Run Python files, so that whatever they register can be found by name."""
+    stems: Counter[str] = Counter()
+    for path in dict.fromkeys(Path(path).expanduser().resolve() for path in paths):
+        stems[path.stem] += 1
+        _load_plugin(path, f"pmlbench_plugin_{stems[path.stem]}_{path.stem.replace('.', '_')}")
+
+
+def _load_plugin(path: Path, name: str) -> None:
     if not path.is_file():
         raise InputError(f"the plugin {path} does not exist; give the path of a Python file.")
-    name = f"pmlbench_plugin_{path.stem.replace('.', '_')}"
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
         raise InputError(f"the plugin {path} is not a Python file; give one that ends in .py.")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    if str(path.parent) not in sys.path:  # so that it can import the files beside it
+        sys.path.append(str(path.parent))
     try:
         # Compiled afresh: cached bytecode misses an edit made within the same second.
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    except Exception as error:
-        raise InputError(f"the plugin {path} failed to load ({error!r}); correct it.") from error
+    except InputError as error:
+        raise InputError(f"the plugin {path} failed to load: {error}") from error
+    except (Exception, SystemExit) as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        place = f" at line {lines[-1]}" if lines else ""
+        raise InputError(f"the plugin {path} failed{place} ({type(error).__name__}: {error}); correct it.") from error

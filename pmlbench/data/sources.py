@@ -21,6 +21,9 @@ class DataOptions:
     table: TableOptions = TableOptions()
     skip_broken: bool = False  # leave out missing and broken images, instead of refusing the data set
 
+    def data_root(self) -> Path:
+        return (self.root or Path(os.environ.get("PMLBENCH_DATA") or "data")).expanduser()
+
 
 class Source:
     """Where a named data set's files are, and how its labels are read."""
@@ -36,7 +39,7 @@ class Source:
 
     def locate(self, options: DataOptions) -> Path:
         """Return the data set's folder. The root may be that folder, hold it, or hold it under `name`."""
-        root = (options.root or Path(os.environ.get("PMLBENCH_DATA") or "data")).expanduser()
+        root = options.data_root()
         parts = Path(self.folder or "").parts
         places = [root.joinpath(self.name, *parts)]
         places += [root.joinpath(*parts[start:]) for start in range(len(parts) + 1)]
@@ -67,15 +70,17 @@ def register_dataset(name: str) -> Callable[[SourceType], SourceType]:
     return decorate
 
 
+def can_find(name: str) -> bool:
+    """Whether `name` is registered, or is meant as a path."""
+    path = Path(name)
+    return name in sources or path.name != name or bool(path.suffix) or os.path.lexists(path)
+
+
 def load_dataset(name: str | Path, options: DataOptions) -> Dataset:
-    """Load a registered data set, or else the file or folder at that path."""
-    if isinstance(name, str) and (name in sources or not _is_path(name)):
+    """Load a registered data set, or else the file or folder at that path, here or under the data root."""
+    if isinstance(name, str) and (name in sources or not can_find(name)):
         return sources.get(name)().load(options)
     from pmlbench.data.own_files import load_path  # it builds on this module
 
-    return load_path(Path(name).expanduser(), options)
-
-
-def _is_path(name: str) -> bool:
-    path = Path(name)
-    return path.name != name or bool(path.suffix) or os.path.lexists(path)
+    places = [Path(name).expanduser(), options.data_root() / name]
+    return load_path(next((place for place in places if place.exists()), places[0]), options)

@@ -1,0 +1,78 @@
+"""A store's runs as a data frame."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pmlbench.digests import digest_json
+from pmlbench.store.folder import Store
+from pmlbench.store.record import Record
+from pmlbench.store.spec import Spec
+
+_FIRST_COLUMNS = ["dataset", "track", "method", "noise", "seed", "selection", "map", "ece", "seconds"]
+
+
+def load_results(store: str | Path, *, all_trials: bool = False) -> pd.DataFrame:
+    """Return the finished runs of a store or a board: a row for each seed's selected trial, or for every trial.
+
+    Metrics are fractions. `method` is the variant's name, and `parameters` holds the run's resolved settings.
+    """
+    return as_frame(Store(store).read().records, all_trials=all_trials)
+
+
+def as_frame(records: Iterable[Record], *, all_trials: bool = False) -> pd.DataFrame:
+    searches: dict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        searches[digest_json([cell_key(record.spec), record.spec.seed])].append(record)
+    rows = [
+        _row(record, len(trials))
+        for trials in searches.values()
+        for record in (trials if all_trials else [selected(trials)])
+    ]
+    if not rows:
+        return pd.DataFrame(columns=[*_FIRST_COLUMNS, "samples_per_second"])
+    order = ["dataset", "track", "method", "noise", "seed", "trial", "run"]
+    return pd.DataFrame(rows).sort_values(order, ignore_index=True)
+
+
+def cell_key(spec: Spec) -> str:
+    """Return what is common to all seeds and trials of one variant on one problem."""
+    return digest_json([spec.problem.identity(), spec.protocol.identity(), spec.variant.model_dump()])
+
+
+def selected(trials: Iterable[Record]) -> Record:
+    """Return the trial with the best selection score; of equals, the earliest."""
+    return max(trials, key=lambda record: (record.selection_score, -record.spec.trial))
+
+
+def _row(record: Record, trials: int) -> dict[str, Any]:
+    spec = record.spec
+    return {
+        "dataset": spec.problem.dataset,
+        "track": spec.protocol.track,
+        "method": spec.variant.name,
+        "noise": spec.problem.noise,
+        "seed": spec.seed,
+        "selection": spec.protocol.selection,
+        "map": record.metrics["map"],
+        "ece": record.metrics["ece"],
+        **record.cost.model_dump(),
+        **record.metrics,
+        "selection_score": record.selection_score,
+        "selected_phase": record.selected_phase,
+        "selected_epoch": record.selected_epoch,
+        "trial": spec.trial,
+        "trials": spec.variant.declared_trials or trials,
+        "backbone": spec.protocol.backbone,
+        "noise_rate": record.measured.noise_rate,
+        "candidates_digest": record.measured.candidates_digest,
+        "oracle": record.card.oracle,
+        "external": spec.variant.declared_trials is not None,
+        "device": record.environment.get("device"),
+        "precision": record.environment.get("precision"),
+        "parameters": spec.parameters,
+        "run": spec.id,
+    }

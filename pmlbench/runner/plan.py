@@ -1,0 +1,205 @@
+"""From a suite to its jobs. Whatever can be refused is refused here, before any training."""
+
+import itertools
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from pmlbench.data.dataset import Dataset
+from pmlbench.data.images import Images
+from pmlbench.data.noise import parse_noise
+from pmlbench.data.sources import sources
+from pmlbench.data.splits import hold_out, train_and_test
+from pmlbench.deep.device import choose_device
+from pmlbench.deep.method import DeepMethod
+from pmlbench.digests import digest_json
+from pmlbench.errors import InputError
+from pmlbench.hyperparameters import Track, show
+from pmlbench.method import Method
+from pmlbench.registry import create
+from pmlbench.runner import materials
+from pmlbench.runner.job import Job, Material
+from pmlbench.runner.suite import Suite
+from pmlbench.runner.variants import Draft, drafts, is_built_in, resolved, source_digest
+from pmlbench.store.spec import ID_LENGTH, Problem, Protocol, Spec
+
+logger = logging.getLogger(__name__)
+
+PAPER_NOISE = ["uniform:0.2", "uniform:0.4", "uniform:0.6", "uniform:0.8"]
+GPU_BACKBONE, CPU_BACKBONE = "resnet101.tv2_in1k", "resnet50.a1_in1k"
+GRID = 3
+
+Item = TypeVar("Item")
+
+
+def plan(suite: Suite) -> list[Job]:
+    """Return every job of the suite, or of its shard."""
+    check(suite)
+    return arrange(suite, [job for dataset in suite.dataset for job in jobs_of(suite, dataset)])
+
+
+def check(suite: Suite) -> None:
+    """Refuse what is wrong with a suite whatever its data, since loading data can take minutes."""
+    if not suite.dataset:
+        raise InputError("no data set was given; add --dataset digits, or list others with `pmlbench datasets`.")
+    for dataset in suite.dataset:
+        for draft in drafts(suite, dataset):
+            draft.variant(suite.track or "frozen")
+        for noise in suite.section(dataset).noise:
+            parse_noise(noise)
+    has_gpu(suite)
+    shard(suite, [])
+
+
+def arrange(suite: Suite, jobs: list[Job]) -> list[Job]:
+    """Drop repeats, take the shard, and keep a warm-up's key only where several jobs share it."""
+    jobs = shard(suite, list({job.spec.id: job for job in jobs}.values()))
+    sharers = Counter(job.warm_up for job in jobs)
+    return [job if sharers[job.warm_up] > 1 else job.model_copy(update={"warm_up": None}) for job in jobs]
+
+
+def shard(suite: Suite, items: list[Item]) -> list[Item]:
+    if suite.shard is None:
+        return items
+    match = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", suite.shard)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(f'--shard is "{suite.shard}"; write I/N with I from 1 to N, such as 1/4.')
+    return items[int(match[1]) - 1 :: int(match[2])]
+
+
+def has_gpu(suite: Suite) -> bool:
+    if suite.slurm:  # the machine that submits need not have one
+        return suite.resources.gpus > 0
+    return "cpu" not in [choose_device(name).type for name in suite.device]
+
+
+def jobs_of(suite: Suite, name: str) -> Iterator[Job]:
+    material, protocol, problems = setting(suite, name)
+    track = protocol.track
+    variants = [(draft, draft.variant(track), source_digest(draft.method)) for draft in drafts(suite, name)]
+    for seed, problem, (draft, variant, source), trial in itertools.product(
+        range(suite.seeds), problems, variants, range(suite.trials)
+    ):
+        given = draft.given(track, seed, trial)
+        method = create(draft.method.name, **given)
+        spec = Spec(
+            problem=problem,
+            protocol=protocol,
+            variant=variant,
+            seed=seed,
+            trial=trial,
+            parameters=resolved(method, track) if trial else variant.settings,
+        )
+        yield Job(
+            spec=spec,
+            material=material,
+            given=given,
+            arguments=_arguments(suite, name, spec, draft, method),
+            source_digest=source,
+            built_in=is_built_in(draft.method),
+            warm_up=_warm_up_key(spec, method, source),
+        )
+
+
+def setting(suite: Suite, name: str) -> tuple[Material, Protocol, list[Problem]]:
+    """Load one data set, and return what all its runs have in common, with a problem for each noise."""
+    section = suite.section(name)
+    material = Material(dataset=name, options=section.options(), normalization=suite.normalization)
+    dataset = materials.dataset(material)
+    for problem in dataset.problems:
+        logger.warning("%s: %s", dataset.name, problem)
+    _check_splits(dataset, suite.seeds, section.folds)
+    noises = [parse_noise(noise) for noise in section.noise or _default_noise(dataset)]
+    for noise in noises:
+        noise.check_dataset(dataset)
+    folds = section.folds if dataset.test_rows is None else None
+    problems = [Problem(dataset=dataset.name, digest=dataset.digest, folds=folds, noise=str(one)) for one in noises]
+    track = _track(suite, dataset)
+    if track == "tabular":
+        return material, Protocol(track=track, selection=suite.selection, scaling=suite.scaling), problems
+    default = dataset.backbone or (GPU_BACKBONE if has_gpu(suite) else CPU_BACKBONE)
+    material = material.model_copy(update={"backbone": suite.backbone or default})
+    return material, _image_protocol(suite, material, track), problems
+
+
+def _default_noise(dataset: Dataset) -> list[str]:
+    return PAPER_NOISE if dataset.candidates is None else ["given"]
+
+
+def _check_splits(dataset: Dataset, seeds: int, folds: int) -> None:
+    if dataset.labels is None:
+        raise InputError(f"{dataset.name} has candidates but no clean labels to score against; name them with --labels.")
+    for seed in range(seeds):
+        train, test = train_and_test(dataset, seed, folds)
+        hold_out(len(train), seed)
+        if not dataset.labels[test].any():
+            raise InputError(
+                f"{dataset.name} has no true label among the {len(test)} test rows of seed {seed}, so nothing can be "
+                "ranked; give more rows, or fewer --folds."
+            )
+
+
+def _track(suite: Suite, dataset: Dataset) -> Track:
+    images = isinstance(dataset.inputs, Images)
+    if suite.track is None:
+        track: Track = "tabular" if not images else "finetune" if has_gpu(suite) else "frozen"
+        if images:
+            reason = "there is a GPU" if has_gpu(suite) else "no GPU is in use"
+            logger.info("%s runs on the %s track, as %s; --track chooses another.", dataset.name, track, reason)
+        return track
+    if images == (suite.track == "tabular"):
+        kind, cure = ("images", "frozen or finetune") if images else ("feature rows", "tabular")
+        raise InputError(f"{dataset.name} holds {kind}, which the {suite.track} track cannot take; use --track {cure}.")
+    return suite.track
+
+
+def _image_protocol(suite: Suite, material: Material, track: Track) -> Protocol:
+    backbone = materials.backbone(material, suite.image_size)
+    side = backbone.token_shape[0]
+    if track == "frozen" and (suite.grid or 0) > side:
+        raise InputError(f"--grid is {suite.grid}, but {backbone.name} gives only {side} × {side} tokens; lower it.")
+    return Protocol(
+        track=track,
+        selection=suite.selection,
+        backbone=backbone.name,
+        weights=backbone.digest,
+        image_size=backbone.image_size,
+        pixel_mean=backbone.mean,
+        pixel_deviation=backbone.deviation,
+        grid=suite.grid or min(GRID, side) if track == "frozen" else None,
+    )
+
+
+def _warm_up_key(spec: Spec, method: Method, source: str) -> str | None:
+    if not isinstance(method, DeepMethod) or not (unused := method.unused_in_first_phase()):
+        return None
+    used = {key: value for key, value in spec.parameters.items() if key not in unused}
+    identity = [spec.problem.identity(), spec.protocol.identity(), spec.seed, method.name, method.version, source, used]
+    return digest_json(identity)[:ID_LENGTH]
+
+
+def _arguments(suite: Suite, name: str, spec: Spec, draft: Draft, method: Method) -> tuple[str, ...]:
+    """Return the flags that repeat a run. Files go by their names alone, as records are published."""
+    protocol, section = spec.protocol, suite.section(name)
+    reading = section.model_dump(exclude={"noise", "set", "data_root", "test_file"}, exclude_defaults=True)
+    flags = {
+        "dataset": name if name in sources else Path(name).absolute().name,
+        "test_file": section.test_file and section.test_file.name,
+        **reading,
+        **protocol.model_dump(include={"track", "backbone", "image_size", "grid", "scaling", "selection"}),
+        "normalization": "none" if protocol.backbone and suite.normalization == "none" else None,
+        "noise": spec.problem.noise,
+        "method": draft.method.name,
+    }
+    words = [_word(key, value) for key, value in flags.items() if value is not None]
+    for key, value in draft.fixed.items():
+        words.append(f"--set={key}={Path(str(value)).name if key in method.files() else show(value)}")
+    return (*words, *(f"--plugin={Path(plugin).name}" for plugin in suite.plugin))
+
+
+def _word(key: str, value: object) -> str:
+    flag = f"--{key.replace('_', '-')}"
+    return flag if value is True else f"{flag}={','.join(value) if isinstance(value, list) else value}"

@@ -1,0 +1,147 @@
+"""Running a suite: plan it, skip what is done, build the caches, and carry out the rest."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pmlbench import progress
+from pmlbench.deep.device import choose_device
+from pmlbench.errors import InputError
+from pmlbench.registry import load_plugins, methods
+from pmlbench.report.results import as_frame
+from pmlbench.runner import materials
+from pmlbench.runner.job import Execution, Job
+from pmlbench.runner.plan import plan
+from pmlbench.runner.pool import run_jobs
+from pmlbench.runner.suite import Suite, load_suite
+from pmlbench.runner.watching import warm_up_file
+from pmlbench.store.folder import LOG, Store
+from pmlbench.store.record import Failure, Record
+from pmlbench.text import counted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Outcome:
+    records: list[Record] = field(default_factory=list)  # those done earlier too
+    failures: list[Failure] = field(default_factory=list)
+    skipped: int = 0
+
+
+def run(suite: str | Path | None = None, **flags: Any) -> "pd.DataFrame":
+    """Do what `pmlbench run` does, and return its runs as `load_results` would.
+
+    `suite` is a TOML file or a built-in name. Keywords are the flags: `store="runs"`, `method=["bce", "asl"]`,
+    `set={"lr": 0.01}`. A run that fails is logged as an error and has no row; the others go on.
+    """
+    from pmlbench.runner.calibration import run_with_calibration
+
+    return as_frame(run_with_calibration(load_suite(suite, **flags)).records)
+
+
+def begin(suite: Suite) -> None:
+    """Load the suite's plugins, and forget any data that an earlier suite read."""
+    materials.forget()
+    load_plugins(suite.plugin)
+    if suite.tensorboard and not find_spec("tensorboard"):
+        raise InputError("--tensorboard needs that package; install it with `pip install tensorboard`.")
+
+
+def is_done(job: Job, store: Store, keep_stale: bool) -> bool:
+    record = store.record(job.spec.id)
+    return record is not None and (keep_stale or not is_stale(job, record))
+
+
+def is_stale(job: Job, record: Record) -> bool:
+    """A built-in method declares its version. Any edit of a plugin may have changed its results."""
+    return not job.built_in and record.source_digest != job.source_digest
+
+
+def run_suite(suite: Suite) -> Outcome:
+    begin(suite)
+    jobs, store = plan(suite), Store(suite.store)
+    pending = _pending(jobs, store, suite.keep_stale)
+    logger.info("%s: %d done, %d to do.", counted(len(jobs), "run"), len(jobs) - len(pending), len(pending))
+    for job in pending:
+        store.plan(job.spec)
+    _build_caches(suite, pending)
+    waiting = Counter(job.warm_up for job in pending)
+    with progress.task("Runs", len(pending)) as advance, closing(_carry_out(suite, pending, store)) as ended:
+        for number, job in enumerate(ended, 1):
+            advance(1)
+            if _announce(job, store, f"[{number}/{len(pending)}]"):
+                waiting[job.warm_up] -= 1
+            if job.warm_up and not waiting[job.warm_up]:
+                warm_up_file(store, job.warm_up).unlink(missing_ok=True)
+    return Outcome(
+        records=[record for job in jobs if (record := store.record(job.spec.id))],
+        failures=[failure for job in pending if (failure := store.failure(job.spec.id))],
+        skipped=len(jobs) - len(pending),
+    )
+
+
+def _pending(jobs: list[Job], store: Store, keep_stale: bool) -> list[Job]:
+    records = [(job, store.record(job.spec.id)) for job in jobs]
+    stale = [(job, record) for job, record in records if record and is_stale(job, record)]
+    if stale:
+        names = ", ".join(sorted({job.spec.variant.method for job, _ in stale}))
+        fate = "kept, as asked" if keep_stale else "done again; --keep-stale would keep them"
+        logger.info("The source of %s has changed, so %s will be %s.", names, counted(len(stale), "run"), fate)
+    for job, record in stale if keep_stale else []:
+        store.keep(record.model_copy(update={"kept_for_source": job.source_digest}))
+    return [job for job, record in records if record is None or (is_stale(job, record) and not keep_stale)]
+
+
+def _build_caches(suite: Suite, jobs: list[Job]) -> None:
+    """Build each once, with every core, before the workers would queue for it."""
+    device = choose_device("auto" if suite.slurm else suite.device[0])
+    needs = {
+        (job.material.model_dump_json(), methods.get(job.spec.variant.method).takes): job
+        for job in jobs
+        if job.spec.protocol.track != "tabular"
+    }
+    for (_, takes), job in needs.items():
+        materials.reader(job.material, job.spec.protocol, takes, np.arange(0), device)
+    materials.forget()
+
+
+def _carry_out(suite: Suite, jobs: list[Job], store: Store) -> Iterator[Job]:
+    execution = Execution(
+        store=store.path.absolute(),
+        plugins=tuple(Path(plugin).expanduser().absolute() for plugin in suite.plugin),
+        **suite.model_dump(include={"timeout", "precision", "compile", "deterministic", "tensorboard"}),
+    )
+    if suite.slurm:
+        from pmlbench.runner.slurm import run_on_slurm
+
+        yield from run_on_slurm(jobs, execution, suite)
+        return
+    devices = [str(choose_device(name)) for name in suite.device]
+    workers = suite.jobs or len(devices)
+    yield from run_jobs(jobs, execution, devices, workers, lambda job: is_done(job, store, suite.keep_stale))
+
+
+def _announce(job: Job, store: Store, count: str) -> bool:
+    """Log how a job ended, and return whether it succeeded."""
+    record = store.record(job.spec.id)
+    if record is None:
+        failure, log = store.failure(job.spec.id), store.file(job.spec.id, LOG)
+        logger.error("%s %s failed: %s (see %s)", count, job.spec, failure.cause if failure else "", log)
+        return False
+    scores = ", ".join(f"{name} {100 * record.metrics[name.lower()]:.1f}" for name in ("mAP", "ECE"))
+    logger.info("%s %s: %s in %.1f s", count, job.spec, scores, record.cost.seconds or 0)
+    if record.warnings:
+        more = len(record.warnings) - 1
+        logger.warning("%s%s", record.warnings[0], f" Its log has {more} more." if more else "")
+    return True

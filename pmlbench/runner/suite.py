@@ -1,0 +1,221 @@
+"""A suite: the grid of runs that an experimenter describes, in a TOML file or with flags."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from pmlbench.data.sources import DataOptions, sources
+from pmlbench.data.table import TableOptions
+from pmlbench.errors import InputError, unknown_name
+from pmlbench.hyperparameters import Count, Positive, Track
+from pmlbench.store.spec import Scaling, Selection
+from pmlbench.text import read_text, split_list
+
+BUILT_IN = Path(__file__).parent.parent / "suites"
+
+
+def _as_list(value: Any) -> Any:
+    """Take a list, or text with commas. A path is taken whole."""
+    items = split_list(value) if isinstance(value, str) and not _exists(value) else value
+    items = items if isinstance(items, list | tuple) else [items]
+    return [str(item).strip() if isinstance(item, str | Path) else item for item in items]
+
+
+def _exists(name: str) -> bool:
+    return "," in name and Path(name[:255]).exists()
+
+
+def _as_assignments(value: Any) -> Any:
+    """Take a table, nested or with dotted keys, or a list of "KEY=VALUE"."""
+    flat = {}
+    if isinstance(value, dict):
+        for key, item in value.items():
+            nested = _as_assignments(item) if isinstance(item, dict) else {"": item}
+            flat |= {f"{key}.{inner}".removesuffix("."): leaf for inner, leaf in nested.items()}
+        return flat
+    for text in value if isinstance(value, list | tuple) else [value]:
+        key, equals, item = str(text).partition("=")
+        if not equals:
+            raise ValueError(f'"{text}" has no value; write KEY=VALUE')
+        flat[key.strip()] = item.strip()
+    return flat
+
+
+def _as_word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+Assignments = Annotated[dict[str, Any], BeforeValidator(_as_assignments)]
+Word = BeforeValidator(_as_word)
+Columns = str | int | list[str] | None
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _match_keys(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        matched = {key.strip().lower().replace("-", "_").replace(" ", "_"): value for key, value in values.items()}
+        if unknown := [key for key in matched if key not in cls.model_fields]:
+            raise unknown_name("key", unknown[0], cls.model_fields)
+        return matched
+
+
+class DataSection(_Section):
+    """What may be said for all data sets, or for one."""
+
+    noise: Names = []
+    set: Assignments = {}
+    folds: Annotated[int, Field(ge=2)] = 5
+    data_root: Path | None = None
+    difficult: Annotated[Literal["present", "ignore"], Word] = "present"
+    skip_broken: bool = False
+    labels: Columns = None
+    candidates: Columns = None
+    drop: Columns = None
+    test_file: Path | None = None
+    orientation: Annotated[Literal["rows", "columns"] | None, Word] = None
+    decimal: Annotated[Literal["point", "comma"] | None, Word] = None
+    separator: str | None = None
+
+    def options(self) -> DataOptions:
+        table = TableOptions(**self.model_dump(include=set(TableOptions.__dataclass_fields__)))
+        return DataOptions(root=self.data_root, difficult=self.difficult, table=table, skip_broken=self.skip_broken)
+
+
+class VariantSection(_Section):
+    method: str
+    set: Assignments = {}
+
+
+class Resources(_Section):
+    """What each run asks of Slurm."""
+
+    minutes: Count = 240
+    cpus: Count = 4
+    gpus: Annotated[int, Field(ge=0)] = 0
+    memory_gb: Positive | None = None
+    parallel: Count = 64  # the most runs at once
+    requeues: Annotated[int, Field(ge=0)] = 10  # after running out of time
+    sbatch: dict[str, str | int] = {}  # any other option of sbatch, such as account
+    executor: Annotated[Literal["slurm", "local"], Word] = "slurm"  # "local" tries a suite out with no cluster
+
+
+class Suite(DataSection):
+    """The keys are the flags of `pmlbench run`."""
+
+    dataset: Names = []
+    method: Names = []
+    seeds: Count = 3
+    trials: Count = 1
+    selection: Annotated[Selection, Word] = "candidate-val"
+    track: Annotated[Track | None, Word] = None
+    backbone: str | None = None
+    image_size: Count | None = None
+    grid: Count | None = None
+    normalization: Annotated[Literal["backbone", "none"], Word] = "backbone"
+    scaling: Annotated[Scaling, Word] = "standard"
+    sweep: Assignments = {}
+    plugin: Names = []
+    calibrate: bool = False
+    variants: dict[str, VariantSection] = {}
+    datasets: dict[str, DataSection] = {}
+
+    store: Path = Path("runs")
+    device: Names = ["auto"]
+    jobs: Count | None = None
+    timeout: Positive | None = None
+    precision: Annotated[Literal["auto", "float32", "bfloat16", "float16"], Word] = "auto"
+    compile: bool = False
+    deterministic: bool = False
+    tensorboard: bool = False
+    keep_stale: bool = False
+    shard: str | None = None
+    slurm: str | None = None
+    resources: Resources = Resources()
+
+    overrides: Assignments = {}  # what --set gave, which outranks every `set` of the file
+
+    def section(self, dataset: str) -> DataSection:
+        """Return the settings of one data set: its own section's, or else the suite's. `set` is the section's alone."""
+        own = [section for name, section in self.datasets.items() if _same_dataset(name, dataset)]
+        values = self.model_dump(include=set(DataSection.model_fields) - {"set"})
+        return DataSection(**values | (own[0].model_dump(exclude_unset=True) if own else {}))
+
+    def with_flags(self, **flags: Any) -> Self:
+        """Return this suite with flags in place of its keys. None is a flag that was not given."""
+        given = {key: value for key, value in flags.items() if value is not None}
+        if "set" in given:
+            given["overrides"] = given.pop("set")
+        values = self.model_dump(exclude_unset=True)
+        values["datasets"] = {
+            name: {key: value for key, value in section.items() if key not in given}
+            for name, section in values.get("datasets", {}).items()
+        }
+        return _validated(type(self), values | given, None)
+
+
+def load_suite(name: str | Path | None = None, **flags: Any) -> Suite:
+    """Read a TOML file or a built-in suite, if one is named, and apply the flags."""
+    if name is None:
+        return Suite().with_flags(**flags)
+    path = _find(str(name))
+    try:
+        suite = _validated(Suite, tomllib.loads(read_text(path)), path)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}; correct that line.") from None
+    return (suite if path.parent == BUILT_IN else _anchored(suite, path.parent)).with_flags(**flags)
+
+
+def _find(name: str) -> Path:
+    built_in = {path.stem: path for path in BUILT_IN.glob("*.toml")}
+    if (path := Path(name).expanduser()).is_file():
+        return path
+    if name.lower() in built_in:
+        return built_in[name.lower()]
+    cure = f"give a TOML file that exists or one of {', '.join(sorted(built_in))}"
+    raise unknown_name("suite", name, built_in, otherwise=cure)
+
+
+def _anchored(suite: Suite, folder: Path) -> Suite:
+    """Make the paths in a suite file relative to that file, so that it runs from any folder."""
+
+    def beside(name: str) -> str:
+        return str(folder / name) if name not in sources and (folder / name).exists() else name
+
+    def paths(section: DataSection) -> dict[str, Any]:
+        given = section.model_dump(include={"data_root", "test_file", "store"}, exclude_unset=True, exclude_none=True)
+        return {key: path if str(path) == "none" else folder / path.expanduser() for key, path in given.items()}
+
+    sections = {name: section.model_copy(update=paths(section)) for name, section in suite.datasets.items()}
+    lists = {"dataset": [*map(beside, suite.dataset)], "plugin": [*map(beside, suite.plugin)]}
+    return suite.model_copy(update=paths(suite) | lists | {"datasets": sections})
+
+
+def _same_dataset(section: str, dataset: str) -> bool:
+    return Path(section.lower()).name in (Path(dataset.lower()).name, Path(dataset.lower()).stem)
+
+
+def _validated(kind: type[Any], values: dict[str, Any], path: Path | None) -> Any:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(str(part) for part in first["loc"] if isinstance(part, str)).replace("overrides", "set")
+        place = ", ".join(filter(None, [str(path), key])) if path else key and f"--{key.replace('_', '-')}"
+        if first["type"] == "value_error":
+            problem = str(first["ctx"]["error"]).removesuffix(".")
+        elif first["type"] == "literal_error":
+            known = [word.strip("'") for word in first["ctx"]["expected"].replace(" or ", ", ").split(", ")]
+            problem = str(unknown_name("value", str(first["input"]), known)).removesuffix(".")
+        elif first["type"] == "missing":
+            problem = "this key is missing; add it"
+        else:
+            problem = f"found {first['input']!r}, but it {first['msg'].removeprefix('Input ')}"
+        raise InputError(f"{place}: {problem}." if place else f"{problem}.") from None

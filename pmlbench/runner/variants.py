@@ -1,0 +1,180 @@
+"""From a suite's methods, settings and sweeps to the variants that run, and their trials."""
+
+import inspect
+import itertools
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from pmlbench.digests import digest_file, digest_json
+from pmlbench.draws import uniforms
+from pmlbench.errors import InputError, unknown_name
+from pmlbench.hyperparameters import Track, checked, show
+from pmlbench.method import EXECUTION_PARAMETERS, Method
+from pmlbench.registry import create, list_methods, methods
+from pmlbench.runner.suite import Suite
+from pmlbench.store.spec import Variant
+from pmlbench.text import split_list
+
+DEEP = "deep"  # a scope for every method that trains a head on tokens
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A variant whose settings are checked, but not yet resolved for a track."""
+
+    name: str
+    method: type[Method]
+    fixed: dict[str, Any] = field(default_factory=dict)
+    sweep: dict[str, Any] = field(default_factory=dict)
+
+    def answers_to(self, scope: str) -> bool:
+        scopes = {"", self.name.lower(), self.method.name.lower(), *[DEEP] * (self.method.takes == "tokens")}
+        return scope.lower() in scopes
+
+    def given(self, track: Track, seed: int = 0, trial: int = 0) -> dict[str, Any]:
+        """Return the hyper-parameters that a trial passes to the method."""
+        # The runner has scaled a table as --scaling asks, so a method must not undo that choice.
+        scaled = {"standardize": False} if track == "tabular" and "standardize" in _keys(self.method) else {}
+        # A stream for each key, so that no other method, key or budget shifts a draw.
+        drawn = {
+            key: space.quantile(float(uniforms((), seed, f"trial/{self.method.name.lower()}/{key}/{trial}")))
+            for key, space in self.method.search_space.items()
+            if trial > 0 and key not in self.fixed
+        }
+        return dict(_plain(scaled | drawn | self.fixed))
+
+    def variant(self, track: Track) -> Variant:
+        return Variant(
+            name=self.name,
+            method=self.method.name,
+            version=self.method.version,
+            settings=resolved(create(self.method.name, **self.given(track)), track),
+            searched={key: str(space) for key, space in self.method.search_space.items() if key not in self.fixed},
+            sweep=_plain(self.sweep),
+        )
+
+
+def drafts(suite: Suite, dataset: str) -> list[Draft]:
+    """Return the variants of one data set. A later layer of settings outranks an earlier one."""
+    names = suite.method or list(suite.variants) or _swept_names(suite) or list_methods()
+    chosen = list({draft.name: draft for draft in (_named(suite, name) for name in names)}.values())
+    everything = [*(_named(suite, name) for name in (*suite.variants, *list_methods()))]
+    # Flags may narrow a suite to methods that some of its settings do not concern.
+    for assignment in (*suite.set, *suite.section(dataset).set):
+        _check(assignment, everything, everything)
+    for assignment in (*suite.overrides, *suite.sweep):
+        _check(assignment, chosen, everything)
+    result = []
+    for draft in chosen:
+        layers = [_for(draft, suite.set), _for(draft, suite.section(dataset).set), draft.fixed]
+        fixed = {key: value for layer in (*layers, _for(draft, suite.overrides)) for key, value in layer.items()}
+        base = Draft(draft.name, draft.method, checked(draft.method, draft.name, fixed))
+        result += [base, *_sweep(base, _for(draft, suite.sweep))]
+    return result
+
+
+def resolved(method: Method, track: Track) -> dict[str, Any]:
+    """Return the hyper-parameters that decide a result, with each file as the digest of its content."""
+    settings = {key: value for key, value in method.resolve(track).items() if key not in EXECUTION_PARAMETERS}
+    for key, path in method.files().items():
+        if not path.is_file():
+            raise InputError(f"{method.name}: {key} is {path}, which does not exist; give the path of a file.")
+        settings[key] = f"sha256:{digest_file(path)[:16]}"
+    return dict(_plain(settings))
+
+
+def is_built_in(method: type[Method]) -> bool:
+    return method.__module__.startswith("pmlbench.methods.")
+
+
+def source_digest(method: type[Method]) -> str:
+    """Digest the files that define a method and its bases. Built-in code is versioned, so a plugin's leaves it out."""
+    prefix = "pmlbench.methods." if is_built_in(method) else ""
+    digests = set()
+    for base in method.__mro__:
+        if issubclass(base, Method) and base.__module__.startswith(prefix) and (prefix or not _is_ours(base)):
+            path = Path(getattr(inspect.getmodule(base), "__file__", None) or "")
+            digests.add(digest_file(path) if path.is_file() else _code_digest(base))
+    return digest_json(sorted(digests))
+
+
+def _is_ours(base: type) -> bool:
+    return base.__module__.startswith("pmlbench.")
+
+
+def _code_digest(base: type) -> str:
+    """A class typed into a notebook has no file, but its functions have their code."""
+    codes = [value.__code__ for value in vars(base).values() if inspect.isfunction(value)]
+    constants = [[repr(item) for item in code.co_consts if not inspect.iscode(item)] for code in codes]
+    return digest_json([[code.co_code.hex(), code.co_names] for code in codes] + constants)
+
+
+def _named(suite: Suite, name: str) -> Draft:
+    for variant, section in suite.variants.items():
+        if variant.lower() == name.lower():
+            method = methods.get(section.method)
+            for key in section.set:
+                _check(key, [Draft(variant, method)], [])
+            return Draft(variant, method, _for(Draft(variant, method), section.set))
+    if name not in methods:
+        known = [*suite.variants, *list_methods()]
+        raise unknown_name("method", name, known, otherwise="list all names with `pmlbench methods`")
+    return Draft(methods.get(name).name, methods.get(name))
+
+
+def _swept_names(suite: Suite) -> list[str]:
+    scopes = [_split(assignment)[0] for assignment in suite.sweep]
+    return scopes if all(scope and scope.lower() != DEEP for scope in scopes) else []
+
+
+def _split(assignment: str) -> tuple[str, str]:
+    scope, _, key = assignment.rpartition(".")
+    return scope.strip(), key.strip().replace("-", "_")
+
+
+def _keys(method: type[Method]) -> list[str]:
+    return [item.name for item in fields(method) if item.name not in EXECUTION_PARAMETERS]
+
+
+def _own_key(method: type[Method], key: str) -> str | None:
+    keys = _keys(method)
+    return key if key in keys else next((own for own in keys if own.lower() == key.lower()), None)
+
+
+def _check(assignment: str, among: list[Draft], everything: list[Draft]) -> None:
+    scope, key = _split(assignment)
+    if key.lower() in EXECUTION_PARAMETERS:
+        flag = "--seeds" if key.lower() == "random_state" else f"--{key.lower()}"
+        raise InputError(f"{key} is the same for every method, so it cannot be set as a hyper-parameter; use {flag}.")
+    concerned = [draft for draft in among if draft.answers_to(scope)]
+    if not concerned and any(draft.answers_to(scope) for draft in everything):
+        raise InputError(f'"{assignment}" concerns no method that is to run; add it to --method.')
+    if not concerned:
+        raise unknown_name("method", scope, [DEEP, *(draft.name for draft in everything or among)])
+    if not any(_own_key(draft.method, key) for draft in concerned):
+        kind = f"{concerned[0].name} hyper-parameter" if len(concerned) == 1 else "hyper-parameter"
+        raise unknown_name(kind, key, {own for draft in concerned for own in _keys(draft.method)})
+
+
+def _for(draft: Draft, assignments: dict[str, Any]) -> dict[str, Any]:
+    """Return the assignments that concern a variant. The narrowest scope wins."""
+    narrowness = {"": 0, DEEP: 1, draft.method.name.lower(): 2, draft.name.lower(): 3}
+    own = [(*_split(text), value) for text, value in assignments.items() if draft.answers_to(_split(text)[0])]
+    own.sort(key=lambda item: narrowness[item[0].lower()])
+    return {name: value for _, key, value in own if (name := _own_key(draft.method, key))}
+
+
+def _sweep(base: Draft, axes: dict[str, Any]) -> list[Draft]:
+    lists = [split_list(str(values)) if not isinstance(values, list) else values for values in axes.values()]
+    if not all(lists):
+        raise InputError(f"a sweep of {base.name} has no values; write, for example, {base.name}.lr=0.01,0.1.")
+    points = [checked(base.method, base.name, dict(zip(axes, at, strict=True))) for at in itertools.product(*lists)]
+    named = {", ".join(f"{key}={show(value)}" for key, value in point.items()): point for point in points if point}
+    return [Draft(f"{base.name} ({name})", base.method, base.fixed | point, point) for name, point in named.items()]
+
+
+def _plain(value: Any) -> Any:
+    return to_jsonable_python(value, fallback=lambda item: getattr(item, "__qualname__", None) or repr(item))

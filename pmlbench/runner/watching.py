@@ -1,0 +1,123 @@
+"""The runner's monitor. It holds the clean labels, measures a fit against them, and keeps its checkpoints."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any, TextIO
+
+from pydantic import BaseModel, PrivateAttr
+from safetensors import SafetensorError
+
+from pmlbench.arrays import Binary, Floats
+from pmlbench.deep.checkpoints import pack, unpack
+from pmlbench.files import write_bytes
+from pmlbench.metrics.calibration import reliability
+from pmlbench.metrics.disambiguation import class_histograms, weighting_metrics
+from pmlbench.monitor import Monitor
+from pmlbench.runner.job import Job
+from pmlbench.store.folder import CHECKPOINT, Store
+from pmlbench.store.record import Weighting
+from pmlbench.store.scores import as_bins, rounded
+
+WARM_UPS = "warm-ups"
+
+
+def warm_up_file(store: Store, key: str) -> Path:
+    return store.file(WARM_UPS, f"{key}.safetensors")
+
+
+class Notes(BaseModel):
+    """What the runner gathers during a fit. It travels in every checkpoint."""
+
+    seconds: float = 0
+    weighting: Weighting | None = None
+    histograms: list[dict[str, Any]] = []
+    warnings: list[str] = []
+    _since: float = PrivateAttr(default_factory=time.perf_counter)
+
+    def stop_clock(self) -> None:
+        """Add the time since the last call."""
+        earlier, self._since = self._since, time.perf_counter()
+        self.seconds += self._since - earlier
+
+
+class Journal:
+    """A run's log, and its TensorBoard curves if they are wanted."""
+
+    def __init__(self, file: TextIO, curves: Path | None) -> None:
+        self._file, self._writer = file, None
+        if curves:
+            from torch.utils.tensorboard import SummaryWriter
+
+            self._writer = SummaryWriter(curves)
+
+    def say(self, line: str) -> None:
+        print(line, file=self._file, flush=True)
+
+    def step(self, number: int, entry: dict[str, Any]) -> None:
+        self.say(json.dumps(entry, default=str))
+        if self._writer:
+            for name, value in entry.items():
+                if isinstance(value, float):
+                    self._writer.add_scalar(name, value, number)
+            self._writer.flush()
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+
+
+class RunMonitor(Monitor):
+    """What it learns from the clean labels goes into `notes`, which the method is not meant to read."""
+
+    def __init__(
+        self,
+        selection: tuple[Any, Binary, Binary | None],
+        truth: tuple[Binary, Binary],
+        notes: Notes,
+        *,
+        job: Job,
+        store: Store,
+        journal: Journal,
+    ) -> None:
+        super().__init__(*selection)
+        self._truth, self._notes, self._job, self._store, self._journal = truth, notes, job, store, journal
+
+    def observe(self, phase: str, epoch: int, confidences: Floats, weights: Floats) -> None:
+        labels, candidates = self._truth
+        histograms = class_histograms(labels, candidates, confidences)
+        self._notes.histograms.append({"phase": phase, "epoch": epoch, **histograms})
+        if self._notes.weighting is None:
+            offered = candidates == 1
+            self._notes.weighting = Weighting(
+                metrics=rounded(weighting_metrics(labels, candidates, confidences, weights)),
+                bins=as_bins(reliability(labels[offered], confidences[offered], summed=weights[offered])),
+            )
+
+    def save(self, checkpoint: dict[str, Any], *, end_of_first_phase: bool) -> None:
+        if history := checkpoint.get("history"):
+            self._journal.step(len(history), history[-1])
+        self._notes.stop_clock()
+        content = pack({"source": self._job.source_digest, "notes": self._notes.model_dump_json(), "fit": checkpoint})
+        with self._store.writing():
+            if end_of_first_phase and self._job.warm_up:
+                write_bytes(warm_up_file(self._store, self._job.warm_up), content)
+            write_bytes(self._store.file(self._job.spec.id, CHECKPOINT), content)
+
+    def load(self) -> dict[str, Any] | None:
+        paths = [self._store.file(self._job.spec.id, CHECKPOINT)]
+        paths += [warm_up_file(self._store, self._job.warm_up)] if self._job.warm_up else []
+        for path in paths:
+            try:
+                saved = unpack(path.read_bytes())
+            except FileNotFoundError:
+                continue
+            except (SafetensorError, ValueError, KeyError):
+                self._journal.say(f"{path.name} is damaged, and is not used.")
+                continue
+            if saved["source"] == self._job.source_digest:
+                self._journal.say("Resuming from the last epoch." if path == paths[0] else "Sharing a first phase.")
+                for key, value in Notes.model_validate_json(saved["notes"]):
+                    setattr(self._notes, key, value)
+                return dict(saved["fit"])
+        return None
