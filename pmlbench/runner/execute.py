@@ -110,6 +110,7 @@ def _execute(job: Job, execution: Execution, store: Store, journal: Journal, dev
         ),
         arguments=job.arguments,
         source_digest=job.source_digest,
+        from_plugin=not job.built_in,
         scores_digest=scores.digest,
     )
     store.finish(record, scores, {"steps": history, "histograms": notes.histograms})

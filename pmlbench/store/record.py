@@ -86,6 +86,7 @@ class Record(Entry):
     environment: dict[str, Any] = {}  # device, precision, threads and library versions
     arguments: tuple[str, ...] = ()  # of `pmlbench run`, without seeds and trials
     source_digest: str = ""
+    from_plugin: bool = False  # whose source digest stands in for a declared version
     kept_for_source: str | None = None  # a later source for which --keep-stale accepted this run
     scores_digest: str
     checksum: str = Field(default="", repr=False)

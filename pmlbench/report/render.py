@@ -1,0 +1,127 @@
+"""Writing a board: its records, and the tables, plots and page that they render to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pmlbench.digests import digest_json
+from pmlbench.errors import InputError, unknown_name
+from pmlbench.files import write_bytes
+from pmlbench.report.board import tabulate_runs
+from pmlbench.report.chapters import Chapter, chapter
+from pmlbench.report.standings import find_metric
+from pmlbench.report.writers.data import as_csv, as_json
+from pmlbench.report.writers.latex import latex
+from pmlbench.report.writers.markdown import escape, markdown
+from pmlbench.report.writers.page import page
+from pmlbench.store.folder import BOARD_RECORDS, FAILURE, RECORD, Store, to_bytes
+from pmlbench.store.record import Entry, Record
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rendering:
+    metrics: Sequence[str] = ("map", "ece")
+    published: bool = False
+    reference: str | None = None  # the row that the tests set against the others; by default the leader
+    plots: bool = True
+
+
+def gather(stores: Sequence[Path], joined: Sequence[Path] = ()) -> list[Entry]:
+    """Return the finished and failed runs of `stores`, and those of `joined` that can stand beside them."""
+    own = [entry for path in stores for entry in _ended(path)]
+    if not own:
+        raise InputError(f"{stores[0]} holds no finished run; give the folder that `pmlbench run --store` wrote.")
+    budgets: dict[str, int] = {}
+    for entry in own:
+        budget = entry.spec.variant.declared_trials or entry.spec.trial + 1
+        budgets[_setting(entry)] = max(budgets.get(_setting(entry), 0), budget)
+    for path in joined:
+        matching = [entry for entry in _ended(path) if entry.spec.trial < budgets.get(_setting(entry), 0)]
+        if not matching:
+            raise InputError(
+                f"no run of {path} has the data, noise, seed and protocol of one of yours; "
+                "run your method with the flags that its index.html gives for a cell."
+            )
+        own += matching
+    # A record outranks a failure of the same run, and an earlier store a later one.
+    return list({entry.spec.id: entry for entry in sorted(own[::-1], key=lambda one: isinstance(one, Record))}.values())
+
+
+def _ended(path: Path) -> list[Entry]:
+    contents = Store(path).read()
+    return [*contents.records, *contents.failures]
+
+
+def _setting(entry: Entry) -> str:
+    return digest_json([entry.spec.problem.identity(), entry.spec.protocol.identity(), entry.spec.seed])
+
+
+def chapters_of(entries: Sequence[Entry], rendering: Rendering) -> list[Chapter]:
+    metrics, tables = [*dict.fromkeys(map(find_metric, rendering.metrics))], tabulate_runs(entries)
+    labels = {row.label.lower(): row.label for table in tables for row in table.rows}
+    if rendering.reference and rendering.reference.lower() not in labels:
+        raise unknown_name("method", rendering.reference, labels.values())
+    return [
+        chapter(number, table, metrics, published=rendering.published, reference=rendering.reference)
+        for number, table in enumerate(tables, 1)
+    ]
+
+
+def write_board(entries: Sequence[Entry], out: Path, rendering: Rendering) -> list[Chapter]:
+    """Write the board into `out`. The same runs give the same bytes."""
+    chapters, files = chapters_of(entries, rendering), _record_files(entries, out)
+    metrics = [*dict.fromkeys(map(find_metric, rendering.metrics))]
+    if rendering.plots:
+        from pmlbench.report.plots import draw  # matplotlib takes a second to import
+
+        for one in chapters:
+            files |= draw(one, metrics[0])
+    tables = [one.table for one in chapters]
+    texts = {
+        "leaderboard.md": as_markdown(chapters),
+        "leaderboard.csv": as_csv(tables, metrics),
+        "leaderboard.json": as_json(tables, metrics),
+        "leaderboard.tex": _as_latex(chapters),
+    }
+    texts["index.html"] = page(chapters, list(texts))
+    for name, content in (files | {name: text.encode() for name, text in texts.items()}).items():
+        if not (out / name).is_file() or (out / name).read_bytes() != content:
+            write_bytes(out / name, content)
+    for name in files:
+        if name.endswith(RECORD):
+            (out / name).with_name(FAILURE).unlink(missing_ok=True)
+    for outdated in out.glob("plots/table[0-9]*-*"):
+        if outdated.suffix in (".svg", ".pdf") and f"plots/{outdated.name}" not in files:
+            outdated.unlink()
+    return chapters
+
+
+def as_markdown(chapters: Sequence[Chapter]) -> str:
+    parts = ["# Leaderboard\n"]
+    for one in chapters:
+        parts += [f"## {escape(one.heading)}\n", *map(markdown, one.rankings + one.further)]
+    return "\n".join(parts)
+
+
+def _as_latex(chapters: Sequence[Chapter]) -> str:
+    sheets = {}
+    for one in chapters:
+        for sheet in one.rankings + one.further:
+            label = f"pmlbench-{one.number}-{sheet.key.replace('_', '-')}"
+            sheets[label if label not in sheets else f"{label}-{len(sheets)}"] = sheet
+    return latex(sheets)
+
+
+def _record_files(entries: Sequence[Entry], out: Path) -> dict[str, bytes]:
+    """A board carries its records, so that anyone can render it again or join it."""
+    board = Store(out)
+    present = board.runs() if out.is_dir() else []
+    if present and board.root == out:  # `out` is itself a store, which a folder of records would hide
+        return {}
+    if others := {run for run in present if board.record(run)} - {entry.spec.id for entry in entries}:
+        raise InputError(
+            f"{board.root} holds {len(others)} runs that this board would lose; "
+            f"add --store {out} to keep them, or give another --out."
+        )
+    names = [f"{BOARD_RECORDS}/{one.spec.id}/{RECORD if isinstance(one, Record) else FAILURE}" for one in entries]
+    return dict(zip(names, map(to_bytes, entries), strict=True))

@@ -1,0 +1,1 @@
+"""A writer for each format. What users named stays plain text in all of them."""

@@ -1,0 +1,104 @@
+"""Sheets as booktabs tables, in a file that compiles alone and can also be `\\input` into a paper."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import groupby
+
+from pmlbench.report.sheet import Box, Sheet
+
+_SYMBOLS = {
+    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\`{}",
+    "[": "{[}",  # or a row's first would be read as an option of the line break before it
+    "]": "{]}",
+    "*": "{*}",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "✓": r"$\surd$",
+}
+_GREEK = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", (
+    "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
+    "omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+).split(), strict=True))  # fmt: skip
+# What pdflatex sets with no font package: these letters, and these accents on a Latin one.
+_LETTERS, _ACCENTS = "ßæÆœŒøØłŁ–—‘’“”", "\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327"
+_LAST_LATIN = "\u017f"
+
+_EMPHASIS = {"best": r"\textbf", "second": r"\textit"}
+_OPENING = r"""% Compile this file alone, or \input it into a paper that loads booktabs (and graphicx, to shrink wide tables).
+\expandafter\ifx\csname @nodocument\endcsname\relax
+  \def\pmlbenchend{}
+\else
+  \documentclass{article}
+  \usepackage[margin=2cm]{geometry}
+  \usepackage{booktabs,graphicx}
+  \def\pmlbenchend{\end{document}}
+  \begin{document}
+\fi
+"""
+_FITTED = r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0"
+
+
+def escape(text: str) -> str:
+    escaped = "".join(map(_character, unicodedata.normalize("NFC", " ".join(text.split()))))
+    return re.sub(r"([-'])(?=\1)", r"\1{}", escaped)  # two in a row would join into one sign
+
+
+def _character(character: str) -> str:
+    if character in _SYMBOLS:
+        return _SYMBOLS[character]
+    if character in _GREEK:
+        return f"$\\{_GREEK[character]}$"
+    base, *accents = unicodedata.normalize("NFD", character)
+    plain = base.isascii() and base.isprintable() and set(accents) <= set(_ACCENTS) and character <= _LAST_LATIN
+    if plain or character in _LETTERS:
+        return character
+    code = f"{{[U+{ord(character):04X}]}}"
+    return rf"\ifdefined\Umathcode {character}\else{code}\fi{{}}" if character.isprintable() else code
+
+
+def latex(sheets: dict[str, Sheet]) -> str:
+    """Write each sheet as a table, labelled `tab:` and its key in `sheets`."""
+    tables = ["\n".join(_table(label, sheet)) + "\n" for label, sheet in sheets.items()]
+    return "\n".join([_OPENING, *tables, "\\pmlbenchend\n"])
+
+
+def _table(label: str, sheet: Sheet) -> Iterator[str]:
+    yield r"\begin{table*}[tp]\centering"
+    yield rf"\caption{{{escape(sheet.caption)}}}\label{{tab:{label}}}\smallskip"
+    yield rf"\sbox0{{\begin{{tabular}}{{l{'r' * (len(sheet.headings) - 1)}}}\toprule"
+    yield from _groups(sheet)
+    yield " & ".join(escape(heading.text) for heading in sheet.headings) + r" \\ \midrule"
+    yield from (" & ".join(map(_box, row)) + r" \\" for row in sheet.rows)
+    yield r"\bottomrule\end{tabular}}"
+    yield _FITTED
+    if sheet.notes:
+        notes = (rf"\textsuperscript{{{number}}}{escape(note)}" for number, note in enumerate(sheet.notes, 1))
+        yield rf"\par\smallskip{{\footnotesize\raggedright {' '.join(notes)}\par}}"
+    yield r"\end{table*}"
+
+
+def _groups(sheet: Sheet) -> Iterator[str]:
+    boxes, rules, start = [], [], 1
+    for group, headings in groupby(sheet.headings, lambda heading: heading.group):
+        width = len(list(headings))
+        boxes.append(rf"\multicolumn{{{width}}}{{c}}{{{escape(group)}}}")
+        rules += [rf"\cmidrule(lr){{{start}-{start + width - 1}}}"] if group else []
+        start += width
+    if rules:
+        yield " & ".join(boxes) + r" \\ " + "".join(rules)
+
+
+def _box(box: Box) -> str:
+    text = escape(box.text)
+    if box.emphasis:
+        text = _EMPHASIS[box.emphasis] + f"{{{text}}}"
+    return text + (rf"\textsuperscript{{{','.join(map(str, box.notes))}}}" if box.notes else "")
