@@ -3,6 +3,8 @@
 import torch
 from torch import nn
 
+from pmlbench.deep.layers import Dropout
+
 
 class Standardizer(nn.Module):
     """Centres and scales the last dimension by the training rows' figures."""
@@ -28,6 +30,6 @@ class FeatureTokenizer(nn.Sequential):
         super().__init__(
             nn.Linear(features, self.TOKENS * self.WIDTH),
             nn.ReLU(),
-            nn.Dropout(self.DROPOUT),
+            Dropout(self.DROPOUT),
             nn.Unflatten(1, (self.TOKENS, self.WIDTH)),
         )

@@ -9,6 +9,7 @@ from torch.nn import functional as fn
 
 from pmlbench.deep.device import full_precision
 from pmlbench.deep.hooks import Output
+from pmlbench.deep.layers import Dropout
 
 HeadName = Literal["linear", "decoder", "ml-decoder"]
 
@@ -47,7 +48,7 @@ class DecoderLayer(nn.Module):
         self.query, self.key, self.value, self.merge = (nn.Linear(width, width) for _ in range(4))
         self.expand, self.contract = nn.Linear(width, hidden), nn.Linear(hidden, width)
         self.norm1, self.norm2, self.norm3 = (nn.LayerNorm(width) for _ in range(3))
-        self.dropout = nn.Dropout(DROPOUT)
+        self.dropout = Dropout(DROPOUT)
         # As `nn.MultiheadAttention` starts: Xavier over its three stacked projections, and no bias.
         bound = math.sqrt(6 / (4 * width))
         for projection in (self.query, self.key, self.value):

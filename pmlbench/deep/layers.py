@@ -1,0 +1,22 @@
+"""Layers that equal torch's own, and are faster on a CPU."""
+
+import torch
+from torch import nn
+
+_LEVELS = 2**16
+
+
+class Dropout(nn.Dropout):
+    """`nn.Dropout`, with the rate rounded to a multiple of 2⁻¹⁶.
+
+    A CPU draws random numbers one at a time, which took a sixth of a decoder's step. Here one draw serves four entries.
+    """
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        if not self.training or self.p == 0 or values.device.type != "cpu" or torch.compiler.is_compiling():
+            return super().forward(values)
+        count, dropped = values.numel(), round(self.p * _LEVELS)
+        draws = torch.empty(-(-count // 4), dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+        # 0 below the cut and 1 from it up. Arithmetic is vectorised, where a comparison is not.
+        kept = draws[:count].view(values.shape).float().sub_(dropped - _LEVELS // 2 - 1).clamp_(0, 1)
+        return values * kept.mul_(_LEVELS / (_LEVELS - dropped)).to(values.dtype)
