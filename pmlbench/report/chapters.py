@@ -29,7 +29,8 @@ class Chapter:
     table: Table
     rankings: list[Sheet]
     browsable: dict[str, Sheet]
-    further: list[Sheet]  # sweeps, tests and costs
+    sweeps: list[Sheet]
+    further: list[Sheet]  # tests and costs
     plots: list[Plot] = field(default_factory=list)
 
 
@@ -49,5 +50,6 @@ def chapter(number: int, table: Table, metrics: Sequence[Metric], *, published: 
         table=table,
         rankings=[browsable[metric.key] for metric in metrics if metric.key in browsable],
         browsable=browsable,
-        further=[*sweeps, *([tests] if tests else []), *([layout.cost_sheet(table)] if table.rows else [])],
+        sweeps=sweeps,
+        further=[*([tests] if tests else []), *([layout.cost_sheet(table)] if table.rows else [])],
     )

@@ -96,17 +96,18 @@ def write_board(entries: Sequence[Entry], out: Path, rendering: Rendering) -> li
     return chapters
 
 
-def as_markdown(chapters: Sequence[Chapter]) -> str:
+def as_markdown(chapters: Sequence[Chapter], *, brief: bool = False) -> str:
     parts = ["# Leaderboard\n"]
     for one in chapters:
-        parts += [f"## {escape(one.heading)}\n", *map(markdown, one.rankings + one.further)]
+        sheets = one.rankings + one.sweeps + ([] if brief else one.further)
+        parts += [f"## {escape(one.heading)}\n", *map(markdown, sheets)]
     return "\n".join(parts)
 
 
 def _as_latex(chapters: Sequence[Chapter]) -> str:
     sheets = {}
     for one in chapters:
-        for sheet in one.rankings + one.further:
+        for sheet in one.rankings + one.sweeps + one.further:
             label = f"pmlbench-{one.number}-{sheet.key.replace('_', '-')}"
             sheets[label if label not in sheets else f"{label}-{len(sheets)}"] = sheet
     return latex(sheets)

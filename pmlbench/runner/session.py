@@ -1,6 +1,7 @@
 """Running a suite: plan it, skip what is done, build the caches, and carry out the rest."""
 
 import logging
+import shutil
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
@@ -70,6 +71,8 @@ def is_stale(job: Job, record: Record) -> bool:
 
 def run_suite(suite: Suite) -> Outcome:
     begin(suite)
+    if suite.slurm and suite.resources.executor == "slurm" and not shutil.which("sbatch"):
+        raise InputError("--slurm needs sbatch, which is not on the PATH; run this on a cluster's login node.")
     jobs, store = plan(suite), Store(suite.store)
     pending = _pending(jobs, store, suite.keep_stale)
     logger.info("%s: %d done, %d to do.", counted(len(jobs), "run"), len(jobs) - len(pending), len(pending))

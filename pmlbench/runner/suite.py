@@ -16,7 +16,7 @@ from pmlbench.text import read_text, split_list
 BUILT_IN = Path(__file__).parent.parent / "suites"
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     """Take a list, or text with commas. A path is taken whole."""
     items = split_list(value) if isinstance(value, str) and not _exists(value) else value
     items = items if isinstance(items, list | tuple) else [items]
@@ -47,7 +47,7 @@ def _as_word(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-Names = Annotated[list[str], BeforeValidator(_as_list)]
+Names = Annotated[list[str], BeforeValidator(as_list)]
 Assignments = Annotated[dict[str, Any], BeforeValidator(_as_assignments)]
 Word = BeforeValidator(_as_word)
 Columns = str | int | list[str] | None
@@ -110,6 +110,7 @@ class Resources(_Section):
 class Suite(DataSection):
     """The keys are the flags of `pmlbench run`."""
 
+    extends: str | None = None  # a suite whose keys apply where this one has none
     dataset: Names = []
     method: Names = []
     seeds: Count = 3
@@ -163,14 +164,24 @@ class Suite(DataSection):
 
 def load_suite(name: str | Path | None = None, **flags: Any) -> Suite:
     """Read a TOML file or a built-in suite, if one is named, and apply the flags."""
-    if name is None:
-        return Suite().with_flags(**flags)
-    path = _find(str(name))
+    return (Suite() if name is None else _read(_find(str(name)), ())).with_flags(**flags)
+
+
+def _read(path: Path, heirs: tuple[Path, ...]) -> Suite:
+    if path.resolve() in heirs:
+        raise InputError(f"{path} extends itself; remove one `extends`.")
     try:
         suite = _validated(Suite, tomllib.loads(read_text(path)), path)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}; correct that line.") from None
-    return (suite if path.parent == BUILT_IN else _anchored(suite, path.parent)).with_flags(**flags)
+    suite = suite if path.parent == BUILT_IN else _anchored(suite, path.parent)
+    if suite.extends is None:
+        return suite
+    beside = path.parent / suite.extends
+    base = _read(beside if beside.is_file() else _find(suite.extends), (*heirs, path.resolve()))
+    inherited, own = base.model_dump(exclude_unset=True), suite.model_dump(exclude_unset=True)
+    merged = {key: inherited[key] | own[key] for key in own if key in inherited and isinstance(own[key], dict)}
+    return _validated(Suite, inherited | own | merged, path)
 
 
 def _find(name: str) -> Path:

@@ -1,0 +1,5 @@
+"""`python -m pmlbench`."""
+
+from pmlbench.cli.main import main
+
+main()

@@ -1,0 +1,106 @@
+"""Flags that several commands share. Each is a key of a suite, which checks its value and holds its default."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+Flags = dict[str, inspect.Parameter]
+Command = Callable[..., None]
+
+Plugins = Annotated[
+    list[Path] | None, Option("--plugin", metavar="FILE", help="A Python file that registers methods or data sets.")
+]
+StoreFlag = Annotated[Path, Option("--store", metavar="DIR", help="A store, or a board.")]
+
+_LISTS = ("dataset", "method", "noise", "device")  # each takes commas, and may be repeated
+
+
+def _group(panel: str, **flags: tuple[Any, str | None, str]) -> Flags:
+    parameters = {}
+    for key, (kind, metavar, purpose) in flags.items():
+        name = f"--{key.replace('_', '-')}"
+        option = Option(name, metavar=metavar, help=purpose, rich_help_panel=panel, show_default=False)
+        annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+        parameters[key] = inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+    return parameters
+
+
+PROBLEMS = _group(
+    "Problems",
+    dataset=(list[str], "A,B", "Names from `pmlbench datasets`, or paths."),
+    noise=(list[str], "A,B", "Such as uniform:0.4. Default: a file's own candidates, or uniform 0.2 to 0.8."),
+    seeds=(int, "N", "Run seeds 0 to N - 1. Default: 3."),
+    folds=(int, "N", "For data with no official split. Default: 5."),
+)
+METHODS = _group(
+    "Methods",
+    method=(list[str], "A,B", "Names from `pmlbench methods`. Default: all."),
+    trials=(int, "N", "Each method's tuning budget; the first trial is its defaults. Default: 1."),
+    sweep=(list[str], "METHOD.KEY=A,B", "Also run these variants, outside the ranking."),
+    keep_stale=(bool, None, "Keep a plugin's runs although its file has changed."),
+)
+RECIPE = _group(
+    "Methods",
+    set=(list[str], "[METHOD.]KEY=VALUE", "Fix a hyper-parameter."),
+    selection=(str, "RULE", "candidate-val (the default), clean-val or test."),
+)
+INPUTS = _group(
+    "Inputs",
+    track=(str, "TRACK", "finetune, frozen or tabular. Default for images: finetune with a GPU, else frozen."),
+    backbone=(str, "NAME", "A timm name, or ARCHITECTURE=FILE. Default: ResNet-101 with a GPU, else ResNet-50."),
+    image_size=(int, "PX", "Default: the backbone's own."),
+    grid=(int, "N", "Keep N × N tokens on the frozen track. Default: 3."),
+    normalization=(str, "RULE", "backbone (the default), or none for pixels in [0, 1]."),
+    scaling=(str, "RULE", "Of a table's features: standard (the default), min-max or none."),
+)
+READING = _group(
+    "Reading data",
+    data_root=(Path, "DIR", "Where named data sets are. Default: PMLBENCH_DATA, or else ./data."),
+    labels=(str, "SPEC", "The label columns: a,b or 'tag_*' or 6 (the first six) or -6 (the last six)."),
+    candidates=(str, "SPEC", "The columns of real candidates, as for --labels."),
+    drop=(str, "SPEC", "Columns to leave out, such as an id, as for --labels."),
+    test_file=(Path, "FILE", "The test split, where it is a file of its own; none reads one file alone."),
+    orientation=(str, "AXIS", "Whether instances are a label matrix's rows or columns."),
+    decimal=(str, "MARK", "The decimal mark of a CSV file: point or comma."),
+    separator=(str, "TEXT", "What stands between the labels of a list, such as ';' or space."),
+    difficult=(str, "RULE", "VOC's difficult objects: present (the default) or ignore."),
+    skip_broken=(bool, None, "Leave out missing and broken images instead of stopping."),
+    plugin=(list[Path], "FILE", "A Python file that registers methods, data sets or noise protocols."),
+)
+DEVICE = _group("Execution", device=(list[str], "A,B", "auto (the default), cpu, mps, cuda or cuda:0,cuda:1."))
+EXECUTION = DEVICE | _group(
+    "Execution",
+    store=(Path, "DIR", "Where runs are kept. Default: runs."),
+    jobs=(int, "N", "Worker processes. Default: one a device."),
+    timeout=(float, "SECONDS", "Fail a run that takes longer."),
+    precision=(str, "TYPE", "auto (the default), float32, bfloat16 or float16."),
+    compile=(bool, None, "Train through torch.compile."),
+    deterministic=(bool, None, "Use only GPU kernels whose results repeat."),
+    tensorboard=(bool, None, "Write curves under the store's tensorboard folder."),
+    slurm=(str, "PARTITION", "Submit the runs as a job array."),
+)
+SHARD = _group("Execution", shard=(str, "I/N", "Do only the I-th of N parts, I from 1."))
+
+
+def with_flags(*groups: Flags) -> Callable[[Command], Command]:
+    """Give a command these flags, which reach it through its `**flags`."""
+
+    def decorate(command: Command) -> Command:
+        own = [one for one in inspect.signature(command).parameters.values() if one.kind is not one.VAR_KEYWORD]
+        added = {key: parameter for group in groups for key, parameter in group.items()}
+        command.__signature__ = inspect.Signature([*own, *added.values()])  # type: ignore[attr-defined]
+        command.__annotations__ |= {key: parameter.annotation for key, parameter in added.items()}
+        return command
+
+    return decorate
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    """Return the flags that were typed, with their lists split."""
+    from pmlbench.runner.suite import as_list
+
+    typed = {key: value for key, value in flags.items() if value is not None and value != []}
+    return typed | {key: [item for text in typed[key] for item in as_list(text)] for key in _LISTS if key in typed}

@@ -1,0 +1,58 @@
+"""The `pmlbench` command. Exit status: 0 done, 1 a run failed or a check did not hold, 2 bad input."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+import pmlbench
+from pmlbench.cli import authoring, data, publishing, running
+from pmlbench.cli.display import showing_progress
+from pmlbench.errors import InputError, TrainingError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+_COMMANDS = {
+    "Running": [running.demo, running.run, running.status, running.calibrator, running.merge],
+    "Publishing": [publishing.leaderboard, publishing.compare, publishing.verify, publishing.pack],
+    "Methods": [authoring.methods, authoring.new, authoring.check, authoring.export, authoring.score],
+    "Data": [data.inspect],
+}
+for panel, commands in _COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+app.add_typer(data.datasets_app, name="datasets", rich_help_panel="Data")
+app.add_typer(data.cache_app, name="cache", rich_help_panel="Data")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(pmlbench.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """A benchmark for partial multi-label learning."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        with showing_progress():
+            app(arguments, prog_name="pmlbench")
+    except InputError as error:
+        _stop(str(error), 2)
+    except TrainingError as error:
+        _stop(str(error), 1)
+    except OSError as error:
+        place = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+        _stop(f"{place}{error.strerror or error}; check the path, its permissions and the free space.", 2)
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(status)
