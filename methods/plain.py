@@ -38,6 +38,7 @@ class PLAIN(pmlbench.DeepMethod):
         family="shallow",
         differences=(
             "It follows the authors' code; only the paper's abstract could be had.",
+            "The hidden layers have 512 units. The authors' width=64 did far worse on held-out VOC training images.",
             "Propagation is solved exactly. propagation=steps takes the authors' 200 gradient steps instead.",
             "The selection rule picks the epoch, and scaling is fitted on the training rows. The authors' code reports "
             "the best test epoch, and scales before it splits.",
@@ -51,7 +52,7 @@ class PLAIN(pmlbench.DeepMethod):
         "beta": pmlbench.LogUniform(0.001, 0.1),
         "eta": pmlbench.LogUniform(0.1, 10),
         "lr": pmlbench.LogUniform(0.003, 0.1),
-        "width": pmlbench.Choice(64, 256, 512),
+        "width": pmlbench.Choice(256, 512, 1024),
     }
 
     alpha: NonNegative = 0.1  # α: smoothness over similar rows
@@ -61,7 +62,7 @@ class PLAIN(pmlbench.DeepMethod):
     propagation: Literal["exact", "steps"] = "exact"
     tol: Positive = 1e-6  # exact propagation stops when no entry moves this far
     max_iter: Count = 1000
-    width: Count = 64  # of both hidden layers
+    width: Count = 512  # of both hidden layers
     optimizer: OptimizerName = "sgd"
 
     def defaults(self, track: Track) -> dict[str, Any]:
