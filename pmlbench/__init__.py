@@ -11,6 +11,7 @@ if not (Path(__file__).parent / "methods").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
 
 if TYPE_CHECKING:
+    from pmlbench.data.formats import read_table
     from pmlbench.data.noise import add_noise
     from pmlbench.deep.hooks import Batch, Epoch, Output, Phase, Step, Task
     from pmlbench.deep.method import DeepMethod
@@ -41,12 +42,14 @@ __all__ = [
     "evaluate",
     "list_methods",
     "load_results",
+    "read_table",
     "register",
     "run",
 ]
 
 # Imported on first use, so that `import pmlbench` does not wait for torch.
 _EXPORTS = {
+    "data.formats": ["read_table"],
     "data.noise": ["add_noise"],
     "deep.hooks": ["Batch", "Epoch", "Output", "Phase", "Step", "Task"],
     "deep.method": ["DeepMethod"],

@@ -26,7 +26,9 @@ def methods(
     if names or cards:
         display.show_markdown("\n".join(map(card_page, chosen)))
         return
-    rows = [[one.name + " (reconstruction)" * one.card.reconstruction, one.card.family, one.summary()] for one in chosen]
+    rows = [
+        [one.name + " (reconstruction)" * one.card.reconstruction, one.card.family, one.summary()] for one in chosen
+    ]
     display.show_table(["Method", "Family", "Idea"], rows)
     print("\nSee a method's card with: pmlbench methods NAME")
 
@@ -40,10 +42,10 @@ def new(
     from pmlbench.authoring.scaffold import write_method
 
     path = write_method(name, out, shallow=shallow)
+    chosen = f'"{name}",bce' if "," in name else f"{name},bce"
     print(f"Wrote {path}. Edit it, then:")
-    print(f"  {shlex.join(['pmlbench', 'check', str(path)])}")
-    rivals = f'"{name}"' if "," in name else name
-    print(f"  {shlex.join(['pmlbench', 'run', '--plugin', str(path), '--dataset', 'digits', '--method', f'{rivals},bce'])}")
+    for words in (["check", path], ["run", "--plugin", path, "--dataset", "digits", "--method", chosen]):
+        print(f"  pmlbench {shlex.join(map(str, words))}")
 
 
 def check(
@@ -83,7 +85,8 @@ def export(
 
     paths = external.export(load_suite(suite, **given(flags)), out, kind.lower().lstrip("."))
     answer = f"{paths[0].stem}{external.ANSWER}{paths[0].suffix}"
-    print(f"Wrote {counted(len(paths), 'problem')} to {out}. Beside each, save `scores` for its test rows, as in {answer}.")
+    print(f"Wrote {counted(len(paths), 'problem')} to {out}.")
+    print(f"Beside each, save `scores` for its test rows, in a file named like {answer}.")
     print(f"Then: pmlbench score {shlex.quote(str(out))} --name NAME --trials N")
 
 

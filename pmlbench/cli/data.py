@@ -28,7 +28,7 @@ def inspect(
 
     suite = load_suite(None, **given(flags))
     load_plugins(suite.plugin)
-    facts = describe(load_dataset(dataset, suite.options()))
+    facts = describe(load_dataset(dataset, suite.options()), skip_broken=suite.skip_broken)
     if as_json:
         print(json.dumps(facts, indent=1))
         return
@@ -81,7 +81,9 @@ def list_cache() -> None:
 
 
 @cache_app.command()
-def clear(names: Annotated[list[str] | None, Argument(help="Entries, or kinds such as images. Default: all.")] = None) -> None:
+def clear(
+    names: Annotated[list[str] | None, Argument(help="Entries, or kinds such as images. Default: all.")] = None,
+) -> None:
     """Delete entries. They are built again when needed."""
     from pmlbench.data import cache as store
 

@@ -37,7 +37,9 @@ def leaderboard(
         known = {name for entry in entries for name in (entry.spec.variant.name, entry.spec.variant.method)}
         if unknown := sorted(wanted.keys() - {name.lower() for name in known}):
             raise unknown_name("method", wanted[unknown[0]], known)
-        entries = [one for one in entries if {one.spec.variant.name.lower(), one.spec.variant.method.lower()} & {*wanted}]
+        entries = [
+            one for one in entries if {one.spec.variant.name.lower(), one.spec.variant.method.lower()} & {*wanted}
+        ]
     metrics = [name for text in metric or [] for name in split_list(text)] or Rendering.metrics
     rendering = Rendering(metrics=metrics, published=published, reference=reference, plots=plots)
     display.show_markdown(as_markdown(write_board(entries, out, rendering), brief=True))
@@ -80,7 +82,9 @@ def verify(store: StoreFlag = Path("runs")) -> None:
 
 def pack(
     store: StoreFlag = Path("runs"),
-    out: Annotated[Path | None, Option(metavar="FILE", help="The ZIP file to write. Default: the store's name.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="The ZIP file to write. Default: the store's name.")
+    ] = None,
 ) -> None:
     """Write a store as one checksummed archive."""
     from pmlbench.store import transfer

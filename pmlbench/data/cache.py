@@ -1,23 +1,28 @@
 """Work that runs have in common, done once and kept on disk under a key of its content and settings."""
 
 import os
+import re
 import shutil
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from numpy.lib.format import dtype_to_descr, write_array_header_1_0
 from numpy.typing import DTypeLike, NDArray
 from platformdirs import user_cache_path
 
 from pmlbench import progress
 from pmlbench.digests import digest_json
-from pmlbench.errors import InputError
+from pmlbench.errors import InputError, unknown_name
 from pmlbench.files import replacing, write_text
 
 _KEY_LENGTH = 20
+_KINDS = ("images", "features", "pooled", "digest", "faults")
 
 
 def cache_root() -> Path:
@@ -63,6 +68,51 @@ def array(
                     file.write(np.ascontiguousarray(compute(rows), dtype).data)
                     advance(len(rows))
     return np.load(path, mmap_mode="r")
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    about: str
+    size: int
+    paths: list[Path]  # the file, and what an interrupted build left of it
+
+
+def entries() -> list[Entry]:
+    """Return what the cache holds. Other files in its folder are none of ours."""
+    by_name = defaultdict(list)
+    for path in sorted(cache_root().glob("*")):
+        if match := re.fullmatch(rf"\.?([a-z]+-[0-9a-f]{{{_KEY_LENGTH}}})\.(npy|txt)(\.\w+\.partial)?", path.name):
+            by_name[match[1]].append(path)
+    return [
+        Entry(name, _about(paths[-1]), sum(path.stat().st_size for path in paths), paths)
+        for name, paths in sorted(by_name.items())
+    ]
+
+
+def clear(names: Sequence[str]) -> int:
+    """Delete the entries of these names or kinds, or all, and return the bytes freed. One being built is left."""
+    present, freed = entries(), 0
+    known = {*_KINDS, *(entry.name for entry in present)}
+    if unknown := [name for name in names if name not in known]:
+        raise unknown_name("cache entry", unknown[0], known, otherwise="list them with `pmlbench cache`")
+    for entry in present:
+        if not names or entry.name in names or entry.name.partition("-")[0] in names:
+            with suppress(Timeout), FileLock(cache_root() / f"{entry.name}.lock", blocking=False):
+                for path in entry.paths:
+                    path.unlink(missing_ok=True)
+                freed += entry.size
+    return freed
+
+
+def _about(path: Path) -> str:
+    if path.suffix == ".txt":
+        return "a check of image files"
+    try:
+        array = np.load(path, mmap_mode="r")
+    except (OSError, ValueError, EOFError):
+        return "unfinished"
+    return f"{' × '.join(map(str, array.shape))} {array.dtype}"
 
 
 def _entry(kind: str, key: dict[str, Any], suffix: str) -> Path:

@@ -26,6 +26,7 @@ class Dataset:
     columns: int | None = None  # a table's feature columns before one-hot encoding
     reading: tuple[str, ...] = ()  # how the files were read
     problems: tuple[str, ...] = ()  # what was odd, but did not stop the reading
+    obstacles: tuple[str, ...] = ()  # what is lacking: it can be inspected, but not trained on
 
     def __len__(self) -> int:
         return len(self.inputs)

@@ -1,5 +1,6 @@
 """Collections of images, read as square RGB arrays."""
 
+import json
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 
 from pmlbench import progress
 from pmlbench.data import cache
@@ -17,7 +18,10 @@ from pmlbench.errors import InputError
 
 Pixels = NDArray[np.uint8]
 
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+
 _BLOCK_ROWS = 256
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 
 
 class Images:
@@ -85,15 +89,31 @@ class ImageFiles(Images):
     def open(self, row: int) -> Image.Image:
         try:
             with Image.open(self.paths[row]) as image:
-                return image.convert("RGB")
-        except OSError as error:
+                return as_rgb(image)
+        except _DECODING_ERRORS as error:
             raise InputError(f"{self.paths[row]} cannot be read as an image ({error}); replace it.") from error
 
     @cached_property
     def digest(self) -> str:
         # Reading every file takes minutes on a large set, so the answer is kept until a file changes.
-        stamps = [(str(path.absolute()), (s := path.stat()).st_size, s.st_mtime_ns) for path in self.paths]
-        return cache.text("digest", {"files": digest_json(stamps)}, self._digest_files)
+        return cache.text("digest", {"files": self._stamps}, self._digest_files)
+
+    def faults(self) -> dict[int, str]:
+        """Return, by row, what is wrong with each file that is missing or cannot be decoded to its end."""
+        return dict(json.loads(cache.text("faults", {"files": self._stamps}, self._find_faults)))
+
+    @cached_property
+    def _stamps(self) -> str:
+        return digest_json([_stamp(path) for path in self.paths])
+
+    def _find_faults(self) -> str:
+        faults = []
+        with progress.task("Checking images", len(self)) as advance, ThreadPoolExecutor(os.cpu_count()) as pool:
+            for start in range(0, len(self), _BLOCK_ROWS):
+                found = list(pool.map(_fault, self.paths[start : start + _BLOCK_ROWS]))
+                faults += [(row, fault) for row, fault in enumerate(found, start) if fault]
+                advance(len(found))
+        return json.dumps(faults)
 
     def _digest_files(self) -> str:
         digests = []
@@ -102,3 +122,35 @@ class ImageFiles(Images):
                 digests.append(digest_file(path))
                 advance(1)
         return digest_json(digests)
+
+
+def as_rgb(image: Image.Image) -> Image.Image:
+    """Return an image as a viewer shows it: upright, in 8-bit RGB, and on white where it is transparent."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
+        values = np.nan_to_num(np.asarray(image, np.float64))
+        white = 2**16 - 1 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        image = Image.fromarray((values.clip(0) * 255 / max(white, values.max())).round().astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def _stamp(path: Path) -> tuple[str, int, int] | str:
+    try:
+        status = path.stat()
+    except OSError:
+        return str(path.absolute())
+    return str(path.absolute()), status.st_size, status.st_mtime_ns
+
+
+def _fault(path: Path) -> str | None:
+    try:
+        with Image.open(path) as image:
+            image.draft(None, (1, 1))  # a JPEG is then decoded at an eighth of its size, but to its end
+            as_rgb(image)
+    except FileNotFoundError:
+        return "is missing"
+    except _DECODING_ERRORS:
+        return "is broken"
+    return None

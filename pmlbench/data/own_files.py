@@ -1,25 +1,125 @@
-"""Loading a data set from the path of a file or a folder."""
+"""Loading a data set from a path: a table, or images with a CSV or a COCO-format file of their labels."""
 
-from dataclasses import asdict
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 
+import numpy as np
+
 from pmlbench.data.dataset import Dataset
+from pmlbench.data.formats import containers, delimited, read_table, spreadsheet, with_test_file
+from pmlbench.data.formats.cells import fold
+from pmlbench.data.formats.coco import read_coco
+from pmlbench.data.images import SUFFIXES, ImageFiles
 from pmlbench.data.sources import DataOptions
+from pmlbench.data.table import Table, TableOptions
+from pmlbench.errors import InputError
+from pmlbench.text import read_text
+
+_LABEL_FILES = (".csv", ".tsv", ".json")
+_TABLES = (".arff", ".mat", ".npz")
+_SAMPLED_CHARACTERS = 100_000
 
 
 def load_path(path: Path, options: DataOptions) -> Dataset:
-    from pmlbench.data.formats import read_table
+    folder = path if path.is_dir() else None
+    name, paths = with_test_file(_label_file(folder) if folder else path, options.table.test_file)
+    name, finder = folder.resolve().name if folder else name, _Finder(folder or path.parent, paths[0].parent)
+    if paths[0].suffix.lower() == ".json":
+        return _from_coco(name, paths, finder)
+    if _may_list_images(paths[0], folder) and (images := _from_spreadsheet(name, paths, finder, options.table)):
+        return images
+    table = read_table(paths[0], **vars(options.table))
+    values = {field.name: getattr(table, field.name) for field in fields(Table)} | {"name": name}
+    return Dataset(inputs=values.pop("features"), **values)
 
-    table = read_table(path, **asdict(options.table))
+
+def _label_file(folder: Path) -> Path:
+    files = [path for place in (folder, folder / "annotations") if place.is_dir() for path in sorted(place.iterdir())]
+    found = [path for path in files if path.suffix.lower() in _LABEL_FILES + _TABLES and path.name[0] != "."]
+    tests = {test for path in found for test in with_test_file(path, None)[1][1:]}
+    if len(found := [path for path in found if path not in tests]) != 1:
+        seen = f"several ({', '.join(path.name for path in found[:3])})" if found else "none"
+        raise InputError(f"{folder} should hold one CSV or JSON file of labels, but has {seen}; give that file's path.")
+    return found[0]
+
+
+def _may_list_images(path: Path, folder: Path | None) -> bool:
+    if containers.is_container(path) or path.suffix.lower() == ".arff":
+        return False
+    start = read_text(path)[:_SAMPLED_CHARACTERS].lower()
+    return folder is not None or any(suffix in start for suffix in SUFFIXES)
+
+
+class _Finder:
+    """Finds an image by the name that a label file gives: as a path, or else by the end of one path in the folder."""
+
+    def __init__(self, folder: Path, beside: Path) -> None:
+        self._beside, self._folder = beside, folder.parent if folder.name == "annotations" else folder
+        self._by_name: dict[str, list[Path]] | None = None
+
+    def __call__(self, name: str) -> Path:
+        relative = Path(name.replace("\\", "/"))
+        for place in (self._beside, self._folder, self._folder / "images"):
+            if os.path.isfile(place / relative):  # noqa: PTH113  # unlike Path's, it never raises
+                return place / relative
+        ending = fold(f"/{relative.as_posix()}")
+        namesakes = self._index().get(fold(relative.name), [])
+        matches = [path for path in namesakes if fold(path.as_posix()).endswith(ending)]
+        matches = matches or (namesakes if len(relative.parts) == 1 or relative.is_absolute() or ":" in name else [])
+        if len(matches) > 1:
+            raise InputError(f'"{name}" could be {matches[0]} or {matches[1]}; write its folder in the label file.')
+        return matches[0] if matches else self._beside / relative
+
+    def _index(self) -> dict[str, list[Path]]:
+        if self._by_name is None:
+            self._by_name = defaultdict(list)
+            for path in sorted(self._folder.rglob("*")):
+                if path.suffix.lower() in SUFFIXES:
+                    self._by_name[fold(path.name)].append(path)
+                    self._by_name[fold(path.stem)].append(path)
+        return self._by_name
+
+
+def _from_spreadsheet(name: str, paths: list[Path], find: _Finder, options: TableOptions) -> Dataset | None:
+    sheet = spreadsheet.parse({path: read_text(path) for path in paths})
+    column = _image_column(sheet, find)
+    if column is None:
+        return None
+    annotation = delimited.annotate(paths[0], sheet, options, image_column=column)
+    if "" in (names := sheet.cells(column)):
+        raise InputError(f"{sheet.place(column)(names.index(''))}: found nothing; name that row's image.")
     return Dataset(
-        name=table.name,
-        inputs=table.features,
-        label_names=table.label_names,
-        labels=table.labels,
-        candidates=table.candidates,
-        test_rows=table.test_rows,
-        feature_names=table.feature_names,
-        columns=table.columns,
-        reading=table.reading,
-        problems=table.problems,
+        name=name,
+        inputs=ImageFiles([*map(find, names)]),
+        label_names=annotation.label_names,
+        labels=annotation.labels,
+        candidates=annotation.candidates,
+        test_rows=annotation.test_rows,
+        reading=(*sheet.reading, f'images: "{sheet.names[column]}"'),
+    )
+
+
+def _image_column(sheet: spreadsheet.Spreadsheet, find: _Finder) -> int | None:
+    for column in range(len(sheet.names)):
+        if 2 * sum(cell.lower().endswith(SUFFIXES) for cell in sheet.cells(column)) > len(sheet.rows):
+            return column
+    first: Sequence[str] = sheet.cells(0)[:5]  # names may lack their suffix
+    return 0 if len(set(first)) == len(first) and all(find(cell).is_file() for cell in first) else None
+
+
+def _from_coco(name: str, paths: list[Path], find: _Finder) -> Dataset:
+    files = [read_coco(path) for path in paths]
+    if files[-1].label_names != files[0].label_names:
+        raise InputError(f"{paths[-1]} lists other categories than {paths[0].name}; give both files the same.")
+    labels = np.concatenate([file.labels for file in files])
+    return Dataset(
+        name=name,
+        inputs=ImageFiles([find(image) for file in files for image in file.file_names]),
+        label_names=files[0].label_names,
+        labels=labels,
+        test_rows=np.arange(len(files[0].labels), len(labels)) if len(files) > 1 else None,
+        reading=("COCO-format JSON", *(f"the test rows are those of {path.name}" for path in paths[1:])),
     )

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Literal, TypeVar
+from typing import ClassVar, Literal, NamedTuple, TypeVar
 
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.table import TableOptions
@@ -18,11 +18,16 @@ class DataOptions:
 
     root: Path | None = None  # `--data-root`; None means PMLBENCH_DATA, or else ./data
     difficult: Literal["present", "ignore"] = "present"  # VOC's difficult objects
-    table: TableOptions = TableOptions()
+    table: TableOptions = field(default_factory=TableOptions)
     skip_broken: bool = False  # leave out missing and broken images, instead of refusing the data set
 
     def data_root(self) -> Path:
         return (self.root or Path(os.environ.get("PMLBENCH_DATA") or "data")).expanduser()
+
+
+class Archive(NamedTuple):
+    address: str
+    checksum: str  # "md5:..." or "sha256:..."
 
 
 class Source:
@@ -33,6 +38,8 @@ class Source:
     licence: ClassVar[str] = ""
     folder: ClassVar[str | None] = None  # expected under the data root; None if the data is embedded
     landmark: ClassVar[str] = ""  # a path inside `folder` by which it is recognised
+    archives: ClassVar[tuple[Archive, ...]] = ()  # its official files
+    obtaining: ClassVar[str] = "it needs no download, or comes from its makers"  # where it has no archives
 
     def load(self, options: DataOptions) -> Dataset:
         raise NotImplementedError
@@ -46,10 +53,28 @@ class Source:
         for place in places:
             if (place / self.landmark).exists():
                 return place
+        fetch = f", or run `pmlbench datasets download {self.name}`" if self.archives else ""
         raise InputError(
-            f"{self.name} was not found: there is no {root.joinpath(*parts, self.landmark)}; "
-            f"set --data-root or PMLBENCH_DATA to the folder that holds {Path(*parts, self.landmark).parts[0]}."
+            f"{self.name} was not found: there is no {places[0] / self.landmark}; "
+            f"set --data-root or PMLBENCH_DATA to the folder that holds {Path(*parts, self.landmark).parts[0]}{fetch}."
         )
+
+    def whereabouts(self, options: DataOptions) -> str:
+        if self.folder is None:
+            return "embedded"
+        try:
+            return f"found in {self.locate(options)}"
+        except InputError:
+            return f"not found; expected {options.data_root() / self.name / self.folder / self.landmark}"
+
+    def present(self, folder: Path, files: dict[str, str]) -> tuple[dict[str, Path], tuple[str, ...]]:
+        """Return each split's file where it exists, and an obstacle for each other, so that a part can be inspected."""
+        paths = {split: folder / name for split, name in files.items()}
+        cure = f"unpack all of {self.name}'s archives into one folder"
+        obstacles = tuple(f"{path} is missing; {cure}." for path in paths.values() if not path.is_file())
+        if len(obstacles) == len(paths):
+            raise InputError(obstacles[0])
+        return {split: path for split, path in paths.items() if path.is_file()}, obstacles
 
 
 SourceType = TypeVar("SourceType", bound=type[Source])

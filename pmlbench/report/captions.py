@@ -27,7 +27,9 @@ def protocol_sentence(table: Table) -> str:
     protocol = table.protocol
     parts = [f"Track: {protocol.track}"]
     if protocol.backbone:
-        parts.append(f"backbone {protocol.backbone} (weights {(protocol.weights or '')[:8]}) at {protocol.image_size} px")
+        parts.append(
+            f"backbone {protocol.backbone} (weights {(protocol.weights or '')[:8]}) at {protocol.image_size} px"
+        )
     if protocol.pixel_mean and not any(protocol.pixel_mean):
         parts.append("pixels in [0, 1]")
     if protocol.grid:

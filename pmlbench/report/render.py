@@ -43,8 +43,11 @@ def gather(stores: Sequence[Path], joined: Sequence[Path] = ()) -> list[Entry]:
                 "run your method with the flags that its index.html gives for a cell."
             )
         own += matching
-    # A record outranks a failure of the same run, and an earlier store a later one.
-    return list({entry.spec.id: entry for entry in sorted(own[::-1], key=lambda one: isinstance(one, Record))}.values())
+    chosen: dict[str, Entry] = {}
+    for entry in own:  # a record outranks a failure of the same run, and an earlier store a later one
+        if not isinstance(chosen.get(entry.spec.id), Record):
+            chosen[entry.spec.id] = entry
+    return list(chosen.values())
 
 
 def _ended(path: Path) -> list[Entry]:

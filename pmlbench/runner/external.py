@@ -51,7 +51,9 @@ def export(suite: Suite, folder: Path, kind: str) -> list[Path]:
     if kind not in _FORMATS:
         raise unknown_name("format", kind, _FORMATS)
     if suite.selection != "candidate-val":
-        raise InputError(f"selection {suite.selection} needs clean labels, which are never exported; use candidate-val.")
+        raise InputError(
+            f"selection {suite.selection} needs clean labels, which are never exported; use candidate-val."
+        )
     begin(suite)
     plan.check(suite)
     manifest, paths = _manifest(folder) if (folder / MANIFEST).exists() else Manifest(), []
@@ -111,7 +113,9 @@ def score(folder: Path, store: Store, *, name: str, trials: int, citation: str, 
         raise InputError(f'the method name "{name}" is empty or taken; pick another --name.')
     materials.forget()
     problems = _manifest(folder).problems
-    answers = {stem: path for stem in problems for kind in _FORMATS if (path := folder / f"{stem}{ANSWER}.{kind}").exists()}
+    answers = {
+        stem: path for stem in problems for kind in _FORMATS if (path := folder / f"{stem}{ANSWER}.{kind}").exists()
+    }
     lacking = [f"{stem}{ANSWER}.mat" for stem in problems if stem not in answers]
     if not answers:
         raise InputError(f"{folder} holds no predictions; save each problem's `scores` there, as in {lacking[0]}.")

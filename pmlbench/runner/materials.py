@@ -13,6 +13,7 @@ from pmlbench.arrays import Binary, Floats, Indices
 from pmlbench.data import cache
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.images import Images
+from pmlbench.data.inspection import usable
 from pmlbench.data.noise import draw_candidates
 from pmlbench.data.scaling import fit_scaling
 from pmlbench.data.sources import load_dataset
@@ -44,7 +45,7 @@ def dataset(material: Material) -> Dataset:
 @lru_cache(maxsize=1)
 def _dataset(key: str) -> Dataset:
     material = Material.model_validate_json(key)
-    return load_dataset(material.dataset, material.options)
+    return usable(load_dataset(material.dataset, material.options), skip_broken=material.options.skip_broken)
 
 
 def backbone(material: Material, image_size: int | None) -> Backbone:

@@ -131,7 +131,9 @@ def _default_noise(dataset: Dataset) -> list[str]:
 
 def _check_splits(dataset: Dataset, seeds: int, folds: int) -> None:
     if dataset.labels is None:
-        raise InputError(f"{dataset.name} has candidates but no clean labels to score against; name them with --labels.")
+        raise InputError(
+            f"{dataset.name} has candidates but no clean labels to score against; name them with --labels."
+        )
     for seed in range(seeds):
         train, test = train_and_test(dataset, seed, folds)
         hold_out(len(train), seed)

@@ -123,7 +123,9 @@ def _model_cost(job: Job, inputs: Inputs, device: torch.device) -> tuple[float, 
     with FlopCounterMode(display=False) as counter:
         stepper.model(stepper.load(np.arange(2), np.random.default_rng(0)).inputs)
     settings = method.settings_
-    epochs = sum((one.epochs or settings.epochs) * (_EPOCHS_USED if one.early_stopping else 1) for one in method.phases())
+    epochs = sum(
+        (one.epochs or settings.epochs) * (_EPOCHS_USED if one.early_stopping else 1) for one in method.phases()
+    )
     seconds_a_row = _PASSES * counter.get_total_flops() / 2 / _speed(device) + _STEP_SECONDS / settings.batch_size
     return epochs * rows * seconds_a_row, sum(weight.nbytes for weight in stepper.model.parameters())
 

@@ -99,7 +99,9 @@ def _submit(jobs: list[Job], execution: Execution, suite: Suite, folder: Path) -
         part = jobs[start : start + size]
         for job in part:
             store.begin(job.spec.id)
-        tasks = [Task(job.model_dump_json(), execution.model_dump_json(), suite.device[0], suite.keep_stale) for job in part]
+        tasks = [
+            Task(job.model_dump_json(), execution.model_dump_json(), suite.device[0], suite.keep_stale) for job in part
+        ]
         try:
             yield from zip(part, executor.submit_array(tasks), strict=True)
         except FailedJobError as error:

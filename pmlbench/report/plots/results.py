@@ -24,7 +24,9 @@ def against_noise(table: Table, styles: Styles) -> Iterator[Drawing]:
         for panel, metric in zip(axes, (MAP, ECE), strict=True):
             panel.set(ylabel=f"{metric.title} (%)", xticks=list(amounts.values()))
             for row, look in styles.items():
-                points = [(x, own.mean, own.deviation or 0) for at, x in amounts.items() if (own := figure(row, at, metric))]
+                points = [
+                    (x, own.mean, own.deviation or 0) for at, x in amounts.items() if (own := figure(row, at, metric))
+                ]
                 if points:
                     panel.errorbar(*zip(*points, strict=True), **look)
         caption = f"Test mAP and ECE on {dataset} against {protocol} noise. Bars are one deviation over seeds."

@@ -1,4 +1,4 @@
-"""The one style of every plot: Okabe and Ito's colour-blind-safe palette, with markers that tell lines apart in grey."""
+"""The one style of every plot: Okabe and Ito's colour-blind-safe palette, with markers that also work in grey."""
 
 import io
 import math

@@ -24,16 +24,14 @@ _SYMBOLS = {
     "×": r"$\times$",
     "✓": r"$\surd$",
 }
-_GREEK = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", (
-    "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
-    "omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
-).split(), strict=True))  # fmt: skip
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"  # those that have a command of their own name
 # What pdflatex sets with no font package: these letters, and these accents on a Latin one.
 _LETTERS, _ACCENTS = "ßæÆœŒøØłŁ–—‘’“”", "\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327"
 _LAST_LATIN = "\u017f"
 
 _EMPHASIS = {"best": r"\textbf", "second": r"\textit"}
-_OPENING = r"""% Compile this file alone, or \input it into a paper that loads booktabs (and graphicx, to shrink wide tables).
+_OPENING = r"""% Compile this file alone, or \input it into a paper that loads booktabs.
+% With graphicx loaded too, a wide table shrinks to fit.
 \expandafter\ifx\csname @nodocument\endcsname\relax
   \def\pmlbenchend{}
 \else
@@ -56,7 +54,8 @@ def _character(character: str) -> str:
     if character in _SYMBOLS:
         return _SYMBOLS[character]
     if character in _GREEK:
-        return f"$\\{_GREEK[character]}$"
+        name = unicodedata.name(character).split()[-1].lower().replace("lamda", "lambda")
+        return f"$\\{name.capitalize() if character.isupper() else name}$"
     base, *accents = unicodedata.normalize("NFD", character)
     plain = base.isascii() and base.isprintable() and set(accents) <= set(_ACCENTS) and character <= _LAST_LATIN
     if plain or character in _LETTERS:

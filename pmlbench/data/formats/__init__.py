@@ -1,0 +1,106 @@
+"""Reading tabular files. The format is told from the content, with the suffix as a hint."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pmlbench.data.formats import arff, containers, delimited, libsvm, matrices
+from pmlbench.data.table import ColumnSpec, Table, TableOptions
+from pmlbench.errors import InputError, unknown_name
+from pmlbench.text import counted, read_text
+
+_TRAINING_WORD = re.compile(r"(?<![a-z])train(?:ing)?(?![a-z])", re.IGNORECASE)
+_CHOICES = {"orientation": ("rows", "columns"), "decimal": ("point", "comma")}
+
+
+def read_table(
+    path: str | Path,
+    labels: ColumnSpec | None = None,
+    *,
+    candidates: ColumnSpec | None = None,
+    drop: ColumnSpec | None = None,
+    test_file: str | Path | None = None,
+    orientation: str | None = None,
+    decimal: str | None = None,
+    separator: str | None = None,
+) -> Table:
+    """Read a MATLAB, NumPy, ARFF, LIBSVM or CSV file. Where it is ambiguous, `InputError` names the option to give.
+
+    `labels` is a list of column names, a pattern such as "tag_*", 6 for the first six columns or -6 for the last six.
+    A file named like "birds-train" is read with the "birds-test" beside it, unless `test_file` is another or "none".
+    """
+    options = TableOptions(
+        labels=labels,
+        candidates=candidates,
+        drop=drop,
+        test_file=None if test_file is None else Path(test_file),
+        orientation=orientation,
+        decimal=decimal,
+        separator=separator,
+    )
+    for key, choices in _CHOICES.items():
+        if (value := getattr(options, key)) not in (None, *choices):
+            raise unknown_name(key, str(value), choices)
+    name, paths = with_test_file(Path(path).expanduser(), options.test_file)
+    try:
+        table = _read(paths, options)
+    except MemoryError:
+        raise InputError(f"{path} does not fit in this machine's memory; read a part of it.") from None
+    split = (f"the test rows are those of {paths[1].name}",) if len(paths) > 1 else ()
+    return _checked(replace(table, name=name, reading=(*table.reading, *split)), paths[0])
+
+
+def with_test_file(path: Path, test_file: Path | None) -> tuple[str, list[Path]]:
+    """Return a data set's name, and its file followed by any test file."""
+    _require_file(path)
+    if test_file is not None and str(test_file).lower() == "none":
+        return path.stem, [path]
+    if test_file is None and _TRAINING_WORD.search(path.stem):
+        wanted = [f"{_TRAINING_WORD.sub(word, path.stem)}{path.suffix}".lower() for word in ("test", "testing")]
+        test_file = next((other for other in sorted(path.parent.iterdir()) if other.name.lower() in wanted), None)
+    if test_file is None:
+        return path.stem, [path]
+    test_file = next((one for one in (test_file.expanduser(), path.parent / test_file) if one.exists()), test_file)
+    _require_file(test_file)
+    if test_file.samefile(path):
+        raise InputError(f"{path} is given for both training and testing; give another --test-file.")
+    return _TRAINING_WORD.sub("", path.stem).strip("-_. ") or path.absolute().parent.name, [path, test_file]
+
+
+def _require_file(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give one of its files.")
+    if not path.is_file():
+        beside = [str(other) for other in path.parent.glob(f"*{path.suffix}")] if path.parent.is_dir() else []
+        raise unknown_name("file", str(path), beside, otherwise="give a path that exists, here or under --data-root")
+
+
+def _read(paths: list[Path], options: TableOptions) -> Table:
+    if containers.is_container(paths[0]):
+        return matrices.read(paths, options)
+    texts = {path: read_text(path) for path in paths}
+    for path, text in texts.items():
+        if not text.strip():
+            raise InputError(f"{path} is empty; give a file with a row for each instance.")
+    reader = next((module for module in (arff, libsvm) if module.recognises(paths[0], texts[paths[0]])), delimited)
+    return reader.read(texts, options)  # type: ignore[no-any-return, unused-ignore]
+
+
+def _checked(table: Table, path: Path) -> Table:
+    if not table.features.size:
+        lacking = "feature column" if len(table.features) else "row"
+        raise InputError(f"{path} has no {lacking}; check the file, --labels and --drop.")
+    if np.isinf(table.features).any():
+        row, column = np.argwhere(np.isinf(table.features))[0]
+        raise InputError(
+            f'{path}, row {row + 1}, feature "{table.feature_names[column]}": found an infinite value; '
+            "give a finite one, or mark it as missing."
+        )
+    problems = list(table.problems)
+    if missing := int(np.isnan(table.features).sum()):
+        problems.append(f"{counted(missing, 'feature value')} missing; each is imputed from the training rows.")
+    if table.labels is not None and table.candidates is not None and (lost := (table.labels > table.candidates).sum()):
+        problems.append(f"{counted(int(lost), 'true label')} not among the candidates, though methods assume all are.")
+    return replace(table, problems=tuple(problems))

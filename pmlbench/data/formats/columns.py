@@ -1,0 +1,128 @@
+"""What files of named columns share: choosing columns, and turning them into features and labels."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import takewhile
+from pathlib import Path
+
+import numpy as np
+
+from pmlbench.arrays import Binary, Floats
+from pmlbench.data.formats.cells import TRUTH, Place, fold
+from pmlbench.data.formats.limits import check_size
+from pmlbench.data.table import ColumnSpec
+from pmlbench.errors import InputError, unknown_name
+from pmlbench.text import split_list
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    values: Floats  # numbers, or positions in `levels`; NaN is missing
+    place: Place
+    levels: Sequence[str] | None = None  # of a nominal column
+
+
+def is_count(spec: ColumnSpec | None) -> bool:
+    return bool(re.fullmatch(r"\s*[-+]?\d+\s*", str(spec)))
+
+
+def choose(path: Path, names: dict[int, str], spec: ColumnSpec | None, flag: str) -> list[int]:
+    """Return the columns that `spec` means, out of `names` by position."""
+    if spec is None:
+        return []
+    if is_count(spec):
+        count = int(str(spec))
+        if not 0 < abs(count) <= len(names):
+            raise InputError(f"{path} has {len(names)} columns to choose from, but {flag} is {count}; correct it.")
+        return list(names)[:count] if count > 0 else list(names)[count:]
+    folded = {index: fold(name) for index, name in names.items()}
+    items = [spec] if isinstance(spec, str | int) else spec
+    if isinstance(spec, str) and fold(spec) not in folded.values():
+        items = split_list(spec)
+    chosen = []
+    for item in map(str, items):
+        matches = [index for index, name in names.items() if name == item]
+        matches = matches or [index for index, name in folded.items() if name == fold(item)]
+        if len(matches) > 1:
+            raise InputError(f'{path} has {len(matches)} columns named "{item}"; rename all but one.')
+        matches = matches or [index for index, name in folded.items() if fnmatchcase(name, fold(item))]
+        if not matches:
+            cure = f"give {flag} names or a pattern from the header"
+            raise InputError(f"{path}: {unknown_name('column', item, names.values(), otherwise=cure)}")
+        chosen += matches
+    return list(dict.fromkeys(chosen))
+
+
+def as_labels(columns: Sequence[Column]) -> Binary:
+    """Return [n, C] from columns of 0 and 1, of -1 and +1, or of words such as yes and no."""
+    matrix = np.column_stack([_truth_values(column) for column in columns])
+    # Beside both 0 and 1, a -1 could mean absent, or unknown.
+    absent = -1 if (matrix == -1).sum() > (matrix == 0).sum() else 0
+    wrong = (matrix != 1) & (matrix != absent)
+    if wrong.any():
+        row, index = np.argwhere(wrong)[0]
+        column, value = columns[index], columns[index].values[row]
+        found = "nothing" if np.isnan(value) else f'"{column.levels[int(value)]}"' if column.levels else f"{value:g}"
+        raise InputError(
+            f"{column.place(row)}: found {found}, but a label is {absent} or 1; correct that cell or --labels."
+        )
+    return (matrix == 1).astype(np.int32)
+
+
+def _truth_values(column: Column) -> Floats:
+    if column.levels is None:
+        return column.values
+    meanings = [_level_value(level) for level in column.levels]
+    return np.array([*meanings, np.nan])[np.nan_to_num(column.values, nan=-1).astype(int)]
+
+
+def _level_value(level: str) -> float:
+    return float(level) if re.fullmatch(r"[-+]?[01](\.0*)?", level) else TRUTH.get(fold(level), np.nan)
+
+
+def as_features(path: Path, rows: int, columns: Sequence[Column]) -> tuple[Floats, tuple[str, ...]]:
+    """Return [n, d] and its names. A nominal column becomes a column a value, or a single one if it has two values."""
+    widths = [len(column.levels) if column.levels and len(column.levels) > 2 else 1 for column in columns]
+    check_size(path, rows, sum(widths))
+    features, names = np.empty((rows, sum(widths))), list[str]()
+    for column, width in zip(columns, widths, strict=True):
+        if column.levels and width > 1:
+            block = np.where(np.isnan(column.values)[:, None], np.nan, column.values[:, None] == np.arange(width))
+            features[:, len(names) : len(names) + width] = block
+            names += [f"{column.name}={level}" for level in column.levels]
+        else:
+            is_truth = not np.isnan([_level_value(level) for level in column.levels or ()]).any()
+            features[:, len(names)] = _truth_values(column) if is_truth else column.values
+            names.append(column.name)
+    return features, tuple(names)
+
+
+def paired(path: Path, labels: Sequence[str], candidates: Sequence[str]) -> list[int]:
+    """Return each label's position among the candidate columns: by name without a common prefix, or else in order."""
+    if len(labels) != len(candidates):
+        raise InputError(
+            f"{path} has {len(labels)} label columns and {len(candidates)} candidate columns; "
+            "give --labels and --candidates a column each for every label."
+        )
+    ours, theirs = _stems(labels), _stems(candidates)
+    return [theirs.index(stem) for stem in ours] if sorted(ours) == sorted(set(theirs)) else list(range(len(labels)))
+
+
+def _stems(names: Sequence[str]) -> list[str]:
+    folded = [fold(name) for name in names]
+    start, end = _shared_start(folded), _shared_start([name[::-1] for name in folded])[::-1]
+    return [name.removeprefix(start).removesuffix(end) for name in folded]
+
+
+def _shared_start(names: Sequence[str]) -> str:
+    return "".join(letters[0] for letters in takewhile(lambda same: len(set(same)) == 1, zip(*names, strict=False)))
+
+
+def unique_names(path: Path, names: Sequence[str]) -> tuple[str, ...]:
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise InputError(f'{path} has more than one label named "{twice}"; rename all but one.')
+    return tuple(names)

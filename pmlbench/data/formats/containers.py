@@ -1,0 +1,149 @@
+"""Files of named matrices: MATLAB v5 and v7.3, and NumPy's .npz. A matrix is read only when it is asked for."""
+
+import math
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pmlbench.data.formats.limits import MOST_COLUMNS, check_size
+from pmlbench.errors import InputError
+
+Container = dict[str, Callable[[], NDArray[Any]]]
+
+_HDF5, _ZIP = (b"MATLAB 7.3", b"\x89HDF"), b"PK"
+_BEST_COMPRESSION = 1100  # deflate cannot pass about 1,032 to 1
+
+
+def is_container(path: Path) -> bool:
+    return _start(path).startswith((b"MATLAB ", *_HDF5, _ZIP + b"\x03", b"# Created by Octave")) or (
+        path.suffix.lower() in (".mat", ".npz") and b"\0" in _start(path)
+    )
+
+
+def open_container(path: Path) -> Container:
+    start = _start(path)
+    if start.startswith(b"# Created by Octave"):
+        raise InputError(f"{path} is in Octave's text format; write it with `save -v7`.")
+    names, load = _npz_names, _npz_matrix
+    if not start.startswith(_ZIP):
+        names, load = (_hdf5_names, _hdf5_matrix) if start.startswith(_HDF5) else (_mat_names, _mat_matrix)
+
+    def guarded(name: str) -> NDArray[Any]:
+        with _damage_named(path):
+            return _dense(load(path, name))
+
+    with _damage_named(path):
+        return {name: partial(guarded, name) for name in names(path)}
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(128)
+
+
+@contextmanager
+def _damage_named(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # each library has many ways to fail on bytes that it does not expect
+        raise InputError(f"{path} is cut short or damaged ({error}); copy or save it again.") from error
+
+
+def _check_shape(path: Path, shape: tuple[int, ...]) -> None:
+    longest = max(shape, default=0)  # instances may lie along either axis
+    check_size(path, longest, math.prod(shape) // max(longest, 1))
+
+
+def _dense(matrix: Any) -> NDArray[Any]:
+    if not sparse.issparse(matrix):
+        return np.asarray(matrix)
+    matrix = matrix.tocsc()
+    matrix.check_format(full_check=True)  # a wild index would be written outside the dense matrix
+    return np.asarray(matrix.toarray())
+
+
+def _mat_names(path: Path) -> list[str]:
+    from scipy.io import whosmat
+
+    with path.open("rb") as file:
+        names = [name for name, _, kind in whosmat(file) if kind not in ("struct", "object", "function", "opaque")]
+        # SciPy lists what it finds and stops without a word, so a file that ends inside a matrix must be told here.
+        if file.tell() > path.stat().st_size:
+            raise EOFError("it ends inside a matrix")
+    return names
+
+
+def _mat_matrix(path: Path, name: str) -> Any:
+    from scipy.io import loadmat, whosmat
+
+    with path.open("rb") as file:
+        shape, kind = next((shape, kind) for other, shape, kind in whosmat(file) if other == name)
+        _check_shape(path, shape)
+        if kind == "cell" and math.prod(shape) > MOST_COLUMNS:
+            raise ValueError(f"{name} declares {math.prod(shape):,} cells")
+        matrix = loadmat(file, variable_names=[name])[name]
+    return np.array(["".join(map(str, cell.ravel())) for cell in matrix.ravel()]) if kind == "cell" else matrix
+
+
+def _hdf5_names(path: Path) -> list[str]:
+    import h5py
+
+    with h5py.File(path, "r") as file:  # a link could lead to another file
+        return [name for name in file if name[0] != "#" and isinstance(file.get(name, getlink=True), h5py.HardLink)]
+
+
+def _hdf5_matrix(path: Path, name: str) -> Any:
+    import h5py
+
+    def whole(dataset: Any) -> NDArray[Any]:
+        _check_shape(path, dataset.shape)
+        if dataset.external or dataset.is_virtual or dataset.nbytes > _BEST_COMPRESSION * path.stat().st_size:
+            raise ValueError(f"{name} declares more than the file holds")
+        return np.asarray(dataset[()])
+
+    with h5py.File(path, "r") as file:
+        item = file[name]
+        if isinstance(item, h5py.Group):
+            if "MATLAB_sparse" not in item.attrs:
+                return np.empty((0, 0))
+            shape = int(item.attrs["MATLAB_sparse"]), len(item["jc"]) - 1
+            _check_shape(path, shape)
+            if "data" not in item:  # all zero
+                return np.zeros(shape)
+            values, rows, starts = (np.asarray(item[part]).ravel() for part in ("data", "ir", "jc"))
+            return sparse.csc_array((values, rows.astype(np.int64), starts.astype(np.int64)), shape=shape)
+        if h5py.check_ref_dtype(item.dtype):  # a cell array of text
+            return np.array(["".join(map(chr, whole(file[cell]).ravel())) for cell in whole(item).ravel()])
+        # MATLAB stores columns first. Any other HDF5 file is taken as it is.
+        return whole(item).T if _start(path).startswith(_HDF5[0]) else whole(item)
+
+
+def _npz_names(path: Path) -> list[str]:
+    with zipfile.ZipFile(path) as archive:
+        names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+    if not names:
+        raise InputError(f"{path} is a workbook or an archive; save the table as CSV, or unpack it.")
+    return names
+
+
+def _npz_matrix(path: Path, name: str) -> Any:
+    with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as file:
+        major, _ = np.lib.format.read_magic(file)
+        read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
+        shape, _, kind = read_header(file)
+        _check_shape(path, shape)
+        if kind.hasobject:
+            raise InputError(f'{path}: "{name}" holds pickled objects, which are unsafe; save it as a plain array.')
+        if math.prod(shape) * kind.itemsize > archive.getinfo(f"{name}.npy").file_size:
+            raise EOFError(f"{name} declares more than the file holds")
+        file.seek(0)
+        return np.lib.format.read_array(file, allow_pickle=False)

@@ -1,0 +1,215 @@
+"""CSV and TSV: one column a label, or one column of label lists."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pmlbench.arrays import Binary, Indices
+from pmlbench.data.formats import cells, columns, spreadsheet
+from pmlbench.data.formats.cells import fold
+from pmlbench.data.formats.columns import Column
+from pmlbench.data.formats.limits import check_size
+from pmlbench.data.formats.spreadsheet import Spreadsheet
+from pmlbench.data.table import ColumnSpec, Table, TableOptions
+from pmlbench.errors import InputError
+
+_ID_NAME = re.compile(r"|#|ids?|index|row|no\.?|unnamed: 0|.*[ _-]id")
+_SPLIT_NAMES = ("split", "set", "subset", "partition")
+_IS_TEST = {"train": False, "training": False, "val": False, "valid": False, "validation": False}
+_IS_TEST |= {"test": True, "testing": True}
+_QUANTITY = re.compile(r"\W{0,2}\d[\d.,:/ -]*(?:[^\W\d]{1,3}|\W{1,2})?|[-+]?inf(?:inity)?")  # 12%, $5, 3 kg, a date
+_MOST_LEVELS, _FEW_LEVELS = 200, 10
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Annotation:
+    """What a spreadsheet says of its rows, and which columns are left."""
+
+    label_names: tuple[str, ...]
+    labels: Binary | None
+    candidates: Binary | None
+    test_rows: Indices | None
+    rest: list[int]
+
+
+def read(texts: dict[Path, str], options: TableOptions) -> Table:
+    path, sheet = next(iter(texts)), spreadsheet.parse(texts)
+    annotation = annotate(path, sheet, options)
+    text = {index: sheet.cells(index) for index in annotation.rest}
+    found = ((own, sheet.place(index)) for index, own in text.items())
+    mark = options.decimal or cells.decimal_mark(found, expects_point=sheet.delimiter != ";")
+    typed = [_feature(sheet, index, own, mark) for index, own in text.items()]
+    features, names = columns.as_features(path, len(sheet.rows), typed)
+    sheet.reading += ["decimal commas"] * (mark == "comma")
+    sheet.reading += [f'"{one.name}" is nominal, with {len(one.levels)} values' for one in typed if one.levels]
+    counters = [one.name for one in typed if len(one.values) > _FEW_LEVELS and (np.diff(one.values) == 1).all()]
+    return Table(
+        name=path.stem,
+        features=features,
+        labels=annotation.labels,
+        candidates=annotation.candidates,
+        label_names=annotation.label_names,
+        feature_names=names,
+        test_rows=annotation.test_rows,
+        columns=len(typed),
+        reading=tuple(sheet.reading),
+        problems=tuple(f'the feature "{name}" counts the rows; leave it out with --drop.' for name in counters),
+    )
+
+
+def annotate(path: Path, sheet: Spreadsheet, options: TableOptions, *, image_column: int | None = None) -> Annotation:
+    """Read the labels, candidates and split. Beside a column of images, all others are labels unless some are named."""
+    left = {index: name for index, name in enumerate(sheet.names) if index != image_column}
+    _take(left, columns.choose(path, left, options.drop, "--drop"))
+    test_rows = _test_rows(sheet, left)
+    for index in _take(left, [index for index in left if _is_id(sheet, index)]):
+        sheet.reading.append(f'"{sheet.names[index]}" identifies the rows, and is no feature')
+    # A count is of the columns as they stand. A pattern does not reach those already taken.
+    counted = columns.is_count(options.labels)
+    chosen = {"labels": columns.choose(path, left, options.labels, "--labels")} if counted else {}
+    chosen["candidates"] = _take(left, _role(path, left, options.candidates, "candidates"))
+    chosen["labels"] = chosen.get("labels") or _role(path, left, options.labels, "labels")
+    if set(chosen["labels"]) & set(chosen["candidates"]):
+        raise InputError(f"{path}: --labels and --candidates share a column; give each its own.")
+    if not chosen["labels"] and not chosen["candidates"]:
+        if image_column is None or not left:
+            raise InputError(f"{path} does not say which columns are labels; {_hint(sheet, left)}.")
+        chosen["labels"] = list(left)
+    _take(left, chosen["labels"])
+    names, matrices = _matrices(path, sheet, {role: own for role, own in chosen.items() if own}, options.separator)
+    return Annotation(
+        label_names=names,
+        labels=matrices.get("labels"),
+        candidates=matrices.get("candidates"),
+        test_rows=test_rows,
+        rest=list(left),
+    )
+
+
+def _take(left: dict[int, str], chosen: list[int]) -> list[int]:
+    for index in chosen:
+        del left[index]
+    return chosen
+
+
+def _role(path: Path, left: dict[int, str], spec: ColumnSpec | None, role: str) -> list[int]:
+    if spec is None:
+        return [index for index, name in left.items() if fold(name) == role][:1]
+    return columns.choose(path, left, spec, f"--{role}")
+
+
+def _hint(sheet: Spreadsheet, left: dict[int, str]) -> str:
+    binary = [_is_binary(sheet.cells(index)) for index in left]
+    last = ([*binary[::-1], False]).index(False)
+    seen = f"; its last {last} columns hold only two values" if last else ""
+    return f"give --labels with names, a pattern such as 'tag_*', 6 for the first six or -6 for the last six{seen}"
+
+
+def _is_binary(column: list[str]) -> bool:
+    return all(fold(cell) in cells.TRUTH or re.fullmatch(r"|[-+]?[01]([.,]0*)?", cell) for cell in set(column))
+
+
+def _is_id(sheet: Spreadsheet, index: int) -> bool:
+    if not _ID_NAME.fullmatch(fold(sheet.names[index])):
+        return False
+    column, cut = sheet.cells(index), sheet.first_test_row or 0
+    unique = all(len(set(part)) == len(part) for part in (column[:cut], column[cut:]))
+    return unique and not _is_binary(column) and not any(re.fullmatch(r"[-+]?\d*[.,]\d+", cell) for cell in column)
+
+
+def _test_rows(sheet: Spreadsheet, left: dict[int, str]) -> Indices | None:
+    if sheet.first_test_row is not None:
+        _take(left, [index for index, name in left.items() if _is_split(sheet, index, name)])
+        return np.arange(sheet.first_test_row, len(sheet.rows))
+    for index in _take(left, [index for index, name in left.items() if _is_split(sheet, index, name)][:1]):
+        words = [fold(cell) for cell in sheet.cells(index)]
+        if odd := [row for row, word in enumerate(words) if word not in _IS_TEST]:
+            raise InputError(f'{sheet.place(index)(odd[0])}: found "{words[odd[0]]}"; write train, val or test.')
+        tested = np.flatnonzero([_IS_TEST[word] for word in words])
+        if 0 < len(tested) < len(words):
+            sheet.reading.append(f'the test rows are those that "{sheet.names[index]}" marks')
+            return tested
+    return None
+
+
+def _is_split(sheet: Spreadsheet, index: int, name: str) -> bool:
+    return fold(name) in _SPLIT_NAMES and any(fold(cell) in _IS_TEST for cell in set(sheet.cells(index)))
+
+
+def _matrices(
+    path: Path, sheet: Spreadsheet, chosen: dict[str, list[int]], separator: str | None
+) -> tuple[tuple[str, ...], dict[str, Binary]]:
+    sheet.reading += [f"{role}: {_span([sheet.names[index] for index in own])}" for role, own in chosen.items()]
+    if all(len(own) == 1 for own in chosen.values()) and any(
+        _is_list(sheet, own[0], separator) for own in chosen.values()
+    ):
+        lists = {role: cells.label_lists(sheet.cells(i), separator, sheet.place(i)) for role, (i,) in chosen.items()}
+        return _from_lists(path, lists)
+    names = {role: [sheet.names[index] for index in own] for role, own in chosen.items()}
+    matrices = {role: columns.as_labels([_label(sheet, index) for index in own]) for role, own in chosen.items()}
+    if len(matrices) == 2:
+        matrices["candidates"] = matrices["candidates"][:, columns.paired(path, names["labels"], names["candidates"])]
+    return columns.unique_names(path, names.get("labels") or names["candidates"]), matrices
+
+
+def _span(names: list[str]) -> str:
+    return f'"{names[0]}"' if len(names) == 1 else f'{len(names)} columns, "{names[0]}" to "{names[-1]}"'
+
+
+def _is_list(sheet: Spreadsheet, index: int, separator: str | None) -> bool:
+    values = set(sheet.cells(index))
+    return bool(separator) or not (_is_binary([*values]) or all(re.fullmatch(r"[-+]?[\d.]*", one) for one in values))
+
+
+def _from_lists(path: Path, lists: dict[str, list[list[str]]]) -> tuple[tuple[str, ...], dict[str, Binary]]:
+    spellings: dict[str, str] = {}
+    for name in (name for own in lists.values() for names in own for name in names):
+        spellings.setdefault(fold(name), name)
+    order = sorted(spellings, key=lambda name: (len(name) if name.isdecimal() else np.inf, name))
+    positions, matrices = {name: position for position, name in enumerate(order)}, {}
+    for role, own in lists.items():
+        check_size(path, len(own), len(order), "labels")
+        matrices[role] = np.zeros((len(own), len(order)), np.int32)
+        for row, names in enumerate(own):
+            matrices[role][row, [positions[fold(name)] for name in names]] = 1
+    return tuple(spellings[name] for name in order), matrices
+
+
+def _label(sheet: Spreadsheet, index: int) -> Column:
+    column = sheet.cells(index)
+    if {fold(cell) for cell in set(column)} in ({"", "x"}, {"", "✓"}):  # ticked by hand
+        column = [cell or "0" for cell in column]
+    levels = {cell: re.sub(r"^([-+]?[01]),(0*)$", r"\1.\2", cells.tidy(cell)) for cell in set(column) if cell}
+    return _nominal(sheet, index, [levels.get(cell) for cell in column])
+
+
+def _nominal(sheet: Spreadsheet, index: int, words: list[str | None]) -> Column:
+    levels = sorted({word for word in words if word is not None})
+    codes: dict[str | None, float] = {None: np.nan} | {level: code for code, level in enumerate(levels)}
+    return Column(sheet.names[index], np.array([codes[word] for word in words], float), sheet.place(index), levels)
+
+
+def _feature(sheet: Spreadsheet, index: int, column: list[str], mark: str) -> Column:
+    (values, others), place = cells.numbers(column, mark), sheet.place(index)
+    if not others:
+        return Column(sheet.names[index], values, place)
+    words = [None if word in cells.MISSING else word for word in map(fold, column)]
+    levels = {word for word in words if word is not None}
+    if _is_binary([*levels]):
+        truths = [
+            np.nan if word is None else cells.TRUTH.get(word, value) for word, value in zip(words, values, strict=True)
+        ]
+        return Column(sheet.names[index], np.array(truths), place)
+    if 2 * sum(bool(_QUANTITY.fullmatch(word)) or cells.is_number(word) for word in levels) >= len(levels):
+        raise InputError(
+            f'{place(others[0])}: found "{column[others[0]]}", which is not a plain number with a decimal {mark}; '
+            "correct that cell, empty it, or leave the column out with --drop."
+        )
+    if len(levels) > _MOST_LEVELS or len(levels) > max(len(column) / 2, _FEW_LEVELS):
+        raise InputError(
+            f"{place(others[0])}: this column holds {len(levels)} different texts, too many for a nominal feature; "
+            "leave it out with --drop."
+        )
+    return _nominal(sheet, index, words)

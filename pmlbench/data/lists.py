@@ -1,0 +1,27 @@
+"""The line-by-line text files in which image data sets keep their annotations."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from pmlbench.errors import InputError
+from pmlbench.text import read_text
+
+
+def lines(path: Path) -> Iterator[tuple[str, str]]:
+    """Yield the place and the text of each line that is not blank."""
+    if not path.is_file():
+        raise InputError(f"{path} is missing; unpack all of the data set's archives into one folder.")
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if line := line.strip():
+            yield f"{path}, line {number}", line
+
+
+def by_id(path: Path) -> dict[str, str]:
+    """Read lines of an id and then a value."""
+    values = {}
+    for place, line in lines(path):
+        key, *value = line.split(maxsplit=1)
+        if not value or key in values:
+            raise InputError(f"{place}: expected a new id and then a value; restore the official file.")
+        values[key] = value[0]
+    return values
