@@ -53,7 +53,7 @@ class Method(ClassifierMixin, BaseEstimator):
         inherited = get_type_hints(cls, include_extras=True)
         redefined = {name: inherited[name] for name in cls.__dataclass_fields__ if name in vars(cls)}
         cls.__annotations__ = redefined | inspect.get_annotations(cls)
-        dataclass(cls, kw_only=True, eq=False, repr=False)  # type: ignore[call-overload]
+        dataclass(cls, kw_only=True, eq=False, repr=False)
 
     def fit(self, features: Any, candidates: Any) -> Self:
         """Learn from features [n, d] and candidates [n, C].
@@ -86,7 +86,7 @@ class Method(ClassifierMixin, BaseEstimator):
     def log(self, **values: Any) -> None:
         """Add an entry, such as `objective=0.31`, to `history_` and so to the run's history."""
         entry = {key: value.tolist() if hasattr(value, "tolist") else value for key, value in values.items()}
-        vars(self).setdefault("history_", []).append(entry)
+        self.__dict__.setdefault("history_", []).append(entry)
 
     @classmethod
     def summary(cls) -> str:

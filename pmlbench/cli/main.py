@@ -10,11 +10,12 @@ import typer
 import pmlbench
 from pmlbench.cli import authoring, data, publishing, running
 from pmlbench.cli.display import showing_progress
+from pmlbench.cli.flags import Command
 from pmlbench.errors import InputError, TrainingError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-_COMMANDS = {
+_COMMANDS: dict[str, list[Command]] = {
     "Running": [running.demo, running.run, running.status, running.calibrator, running.merge],
     "Publishing": [publishing.leaderboard, publishing.compare, publishing.verify, publishing.pack],
     "Methods": [authoring.methods, authoring.new, authoring.check, authoring.export, authoring.score],

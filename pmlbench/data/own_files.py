@@ -32,8 +32,8 @@ def load_path(path: Path, options: DataOptions) -> Dataset:
     if _may_list_images(paths[0], folder) and (images := _from_spreadsheet(name, paths, finder, options.table)):
         return images
     table = read_table(paths[0], **vars(options.table))
-    values = {field.name: getattr(table, field.name) for field in fields(Table)} | {"name": name}
-    return Dataset(inputs=values.pop("features"), **values)
+    values = {field.name: getattr(table, field.name) for field in fields(Table) if field.name != "name"}
+    return Dataset(name=name, inputs=values.pop("features"), **values)
 
 
 def _label_file(folder: Path) -> Path:

@@ -47,7 +47,7 @@ class ImageEncoder(nn.Module):
 
     def __init__(self, network: nn.Module, mean: tuple[float, ...], deviation: tuple[float, ...]) -> None:
         super().__init__()
-        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network: Any = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
         self.register_buffer("mean", 255 * torch.tensor(mean))
         self.register_buffer("deviation", 255 * torch.tensor(deviation))
 
@@ -95,6 +95,7 @@ class Backbone:
 
 def load_backbone(spec: str, image_size: int | None, normalization: Normalization) -> Backbone:
     """Load a timm name, "ARCHITECTURE=FILE", or a weights file that is named after its architecture."""
+    network: Any
     with torch.random.fork_rng(devices=[]):  # building a network draws weights that are then replaced
         if spec.lower() == RANDOM_PATCHES:
             name, network = RANDOM_PATCHES, RandomPatches()

@@ -12,7 +12,7 @@ import torch
 from pmlbench import progress
 from pmlbench.arrays import Floats
 from pmlbench.deep.batches import cut, loaded, logits_of
-from pmlbench.deep.hooks import Phase
+from pmlbench.deep.hooks import Phase, View
 from pmlbench.deep.inputs import as_inputs
 from pmlbench.deep.optimization import rate_factor
 from pmlbench.deep.seeding import seeded
@@ -57,7 +57,7 @@ class Loop:
 
     def confidences(self) -> torch.Tensor:
         stepper = self._stepper
-        view = "weak" if self._method.settings_.augment else "plain"
+        view: View = "weak" if self._method.settings_.augment else "plain"
         draws = np.random.default_rng([self._seed, self.position.phase, self.number])
         return logits_of(stepper.predictor, stepper.inputs, stepper.device, stepper.precision, view, draws).sigmoid()
 

@@ -9,6 +9,7 @@ from pmlbench.errors import InputError, unknown_name
 from pmlbench.files import write_bytes
 from pmlbench.report.board import tabulate_runs
 from pmlbench.report.chapters import Chapter, chapter
+from pmlbench.report.sheet import Sheet
 from pmlbench.report.standings import find_metric
 from pmlbench.report.writers.data import as_csv, as_json
 from pmlbench.report.writers.latex import latex
@@ -108,7 +109,7 @@ def as_markdown(chapters: Sequence[Chapter], *, brief: bool = False) -> str:
 
 
 def _as_latex(chapters: Sequence[Chapter]) -> str:
-    sheets = {}
+    sheets: dict[str, Sheet] = {}
     for one in chapters:
         for sheet in one.rankings + one.sweeps + one.further:
             label = f"pmlbench-{one.number}-{sheet.key.replace('_', '-')}"

@@ -162,7 +162,7 @@ def _moved(material: Material, root: Path) -> Material:
     values["options"]["root"] = root
     if test_file := values["options"]["table"]["test_file"]:
         values["options"]["table"]["test_file"] = root / test_file.name if str(test_file) != "none" else test_file
-    return Material(**values | {"dataset": Path(material.dataset).name})
+    return Material.model_validate(values | {"dataset": Path(material.dataset).name})
 
 
 def _answer(path: Path, shape: tuple[int, ...]) -> tuple[Floats, Floats | None]:

@@ -41,7 +41,7 @@ class _Pool:
 
     def run(self) -> Iterator[Job]:
         with ExitStack() as stack:
-            stack.callback(lambda: [lock.release() for _, lock in self._busy.values()])
+            stack.callback(self._release)
             for slot in self._slots:
                 stack.callback(slot.close)
             while self._queue or self._busy:
@@ -52,6 +52,10 @@ class _Pool:
                     wait(connections, _POLL_SECONDS)
                 for slot in list(self._busy):
                     yield from self._collect(slot)
+
+    def _release(self) -> None:
+        for _, lock in self._busy.values():
+            lock.release()
 
     def _feed(self, slot: Slot) -> Iterator[Job]:
         while slot not in self._busy and (claimed := self._claim()):

@@ -57,7 +57,7 @@ def preview(suite: Suite) -> Preview:
 
 
 def _add(result: Preview, suite: Suite, prefix: str = "") -> None:
-    jobs, store, blocked = [], Store(suite.store), []
+    jobs, store, blocked = list[Job](), Store(suite.store), []
     for dataset in suite.dataset:
         try:
             jobs += plan.jobs_of(suite, dataset)
@@ -81,7 +81,8 @@ def _kind(spec: Spec) -> tuple[str, str, str]:
 
 def _estimate(result: Preview, jobs: list[Job], store: Store, device: torch.device) -> None:
     """Like runs in the store give the time. Without any, it comes from the arithmetic and this device's speed."""
-    measured, kinds, caches, checkpoint = defaultdict(list), defaultdict(list), {}, 0.0
+    measured: dict[tuple[str, str, str], list[float]] = defaultdict(list)
+    kinds, caches, checkpoint = defaultdict(list), {}, 0.0
     for record in store.read().records if store.root.is_dir() else []:
         measured[_kind(record.spec)] += [record.cost.seconds or 0]
     for job in jobs:

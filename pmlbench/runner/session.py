@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -119,7 +119,7 @@ def _build_caches(suite: Suite, jobs: list[Job]) -> None:
     materials.forget()
 
 
-def _carry_out(suite: Suite, jobs: list[Job], store: Store) -> Iterator[Job]:
+def _carry_out(suite: Suite, jobs: list[Job], store: Store) -> Generator[Job, None, None]:
     execution = Execution(
         store=store.path.absolute(),
         plugins=tuple(Path(plugin).expanduser().absolute() for plugin in suite.plugin),

@@ -29,7 +29,7 @@ def _exists(name: str) -> bool:
 
 def _as_assignments(value: Any) -> Any:
     """Take a table, nested or with dotted keys, or a list of "KEY=VALUE"."""
-    flat = {}
+    flat: dict[str, Any] = {}
     if isinstance(value, dict):
         for key, item in value.items():
             nested = _as_assignments(item) if isinstance(item, dict) else {"": item}

@@ -72,12 +72,12 @@ def _record_faults(record: Record, run: str) -> Iterator[str]:
         yield f"its settings are those of run {record.spec.id}"
     measured, bins = record.measured, record.measured.reliability
     implied = {
-        "map": np.mean([value for value in measured.class_ap if value is not None]),
+        "map": float(np.mean([value for value in measured.class_ap if value is not None])),
         "ece": sum(abs(total - true) for total, true in zip(bins.sums, bins.positives, strict=False))
         / max(sum(bins.pairs), 1),
     }
     for name, value in implied.items():
-        if not _agree(measured.metrics.get(name), float(value)):
+        if not _agree(measured.metrics.get(name), value):
             yield f"its {name} is not what its own details give"
 
 

@@ -13,4 +13,4 @@ class UniformNoise(Noise):
 
     def false_labels(self, labels: Binary, features: Floats | None, seed: int) -> Any:
         # One draw serves every rate, so a seed's candidates at 0.4 contain its candidates at 0.2.
-        return uniforms(labels.shape, seed, "noise/uniform") < self.amount
+        return uniforms(labels.shape, seed, "noise/uniform") < (self.amount or 0)

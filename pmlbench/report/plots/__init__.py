@@ -14,7 +14,7 @@ from pmlbench.report.standings import Metric
 
 def draw(chapter: Chapter, metric: Metric) -> dict[str, bytes]:
     """Return the files of a chapter's plots by their paths, and list the plots in the chapter."""
-    table, files = chapter.table, {}
+    table, files = chapter.table, dict[str, bytes]()
     styles = styles_of([row for row in table.rows if row.records])
     uses: Counter[str] = Counter()
     with matplotlib.style.context(["default", SETTINGS]), warnings.catch_warnings():

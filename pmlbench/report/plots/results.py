@@ -7,7 +7,7 @@ from matplotlib.ticker import LogFormatter, StrMethodFormatter
 
 from pmlbench.report import statistics
 from pmlbench.report.board import Table, grouped, split_noise
-from pmlbench.report.plots.style import BLUE, Drawing, Styles, panels
+from pmlbench.report.plots.style import BLUE, Drawing, Styles, error_bars, panels
 from pmlbench.report.standings import METRICS, Metric, figure, mean_ranks
 
 MAP, ECE, SECONDS = METRICS["map"], METRICS["ece"], METRICS["seconds"]
@@ -28,7 +28,7 @@ def against_noise(table: Table, styles: Styles) -> Iterator[Drawing]:
                     (x, own.mean, own.deviation or 0) for at, x in amounts.items() if (own := figure(row, at, metric))
                 ]
                 if points:
-                    panel.errorbar(*zip(*points, strict=True), **look)
+                    error_bars(panel, points, look)
         caption = f"Test mAP and ECE on {dataset} against {protocol} noise. Bars are one deviation over seeds."
         yield Drawing("noise", caption, drawn, dataset)
 

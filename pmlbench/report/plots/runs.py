@@ -1,6 +1,7 @@
 """Plots of what happened inside runs."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
@@ -52,7 +53,7 @@ def curves(table: Table, styles: Styles) -> Iterator[Drawing]:
 
 def weighting(table: Table) -> Iterator[Drawing]:
     """PML-CD's diagnostic figure, for every method that weighs its candidates."""
-    legend = {
+    legend: dict[str, dict[str, Any]] = {
         "true candidates": {"color": BLUE, "linewidth": 6},
         "false candidates": {"color": ORANGE, "linewidth": 6},
         "optimal weight": {"color": GREEN, "marker": "o"},

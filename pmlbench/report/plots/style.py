@@ -70,6 +70,11 @@ def panels(titles: Sequence[str], x: str, y: str, legend: dict[str, dict[str, An
     return figure, axes
 
 
+def error_bars(panel: Axes, points: Sequence[tuple[float, float, float]], look: dict[str, Any]) -> None:
+    x, means, deviations = zip(*points, strict=True)
+    panel.errorbar(x, means, deviations, **look)
+
+
 def to_bytes(figure: Figure, suffix: str) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format=suffix, metadata={"Date" if suffix == "svg" else "CreationDate": None})

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from pmlbench.hyperparameters import show
 from pmlbench.report.board import Row, Table
 from pmlbench.report.layout import sweeps
-from pmlbench.report.plots.style import Drawing, panels, style
+from pmlbench.report.plots.style import Drawing, error_bars, panels, style
 from pmlbench.report.standings import Metric, figure
 
 
@@ -37,7 +37,7 @@ def _curve(table: Table, metric: Metric, name: str, rows: list[Row]) -> Figure:
             if (own := figure(row, column, metric))
         ]
         if points:
-            panel.errorbar(*zip(*points, strict=True), **looks[str(column)])
+            error_bars(panel, points, looks[str(column)])
     return drawn
 
 

@@ -56,7 +56,7 @@ def _character(character: str) -> str:
     if character in _GREEK:
         name = unicodedata.name(character).split()[-1].lower().replace("lamda", "lambda")
         return f"$\\{name.capitalize() if character.isupper() else name}$"
-    base, *accents = unicodedata.normalize("NFD", character)
+    base, *accents = list(unicodedata.normalize("NFD", character))
     plain = base.isascii() and base.isprintable() and set(accents) <= set(_ACCENTS) and character <= _LAST_LATIN
     if plain or character in _LETTERS:
         return character
