@@ -1,15 +1,32 @@
+import json
 import os
+import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
+
+from pmlbench.cli.main import main
+from pmlbench.data.noise import protocols
+from pmlbench.data.sources import sources
+from pmlbench.registry import methods
+from pmlbench.runner.slots import InProcessSlot
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
+
+
+class Finished(NamedTuple):
+    status: int
+    out: str
+    err: str
 
 
 def pytest_runtest_setup(item):
@@ -48,3 +65,58 @@ def labels(features):
 @pytest.fixture
 def candidates(labels):
     return labels | (np.random.default_rng(2).random(labels.shape) < 0.3)
+
+
+@pytest.fixture(scope="session")
+def golden(shared):
+    return lambda name: json.loads((shared / "methods" / "golden" / f"{name}.json").read_text())
+
+
+@pytest.fixture
+def table_file(tmp_path, features, labels):
+    """A small table with a stored split: 90 rows train and 30 test."""
+    path = tmp_path / "toy.npz"
+    np.savez(path, X_train=features[:90], Y_train=labels[:90], X_test=features[90:], Y_test=labels[90:])
+    return path
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process, and return its status and output."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Finished(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Spare a test the seconds that a worker takes to import torch."""
+    monkeypatch.setattr(
+        "pmlbench.runner.pool.WorkerSlot", lambda execution, device, _: InProcessSlot(execution, device)
+    )
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Work in an empty folder, and forget whatever a test registers."""
+    monkeypatch.chdir(tmp_path)
+    for registry in (methods, sources, protocols):
+        registry.names()
+        monkeypatch.setattr(registry, "_entries", dict(registry._entries))
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Find a program that is no Python package. Under CI, its absence is a failure."""
+
+    def find(name):
+        if not shutil.which(name):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name} on the PATH")
+        return shutil.which(name)
+
+    return find

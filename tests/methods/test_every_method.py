@@ -1,0 +1,135 @@
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import pmlbench
+from pmlbench.authoring.conformance import check_method
+from pmlbench.authoring.placement import step_on_meta
+from pmlbench.deep.backbones import load_backbone
+from pmlbench.deep.inputs import ImageRows, as_inputs
+from pmlbench.runner.variants import Draft
+
+NAMES = pmlbench.list_methods()
+DEEP = [name for name in NAMES if isinstance(pmlbench.create(name), pmlbench.DeepMethod)]
+ON_TOKENS = [name for name in DEEP if pmlbench.create(name).takes == "tokens"]
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*has silenced")
+
+
+def quick(name, **settings):
+    return pmlbench.create(name, random_state=0, **({"epochs": 2} if name in DEEP else {}) | settings)
+
+
+def images(rows):
+    pixels = np.random.default_rng(0).integers(256, size=(rows, 16, 16, 3), dtype=np.uint8)
+    return ImageRows(pixels, load_backbone("random-patches", None, "backbone"))
+
+
+def test_the_papers_ten_methods_and_ours_are_registered():
+    papers = {"bce", "asl", "ml-decoder", "ll-r", "cdcr", "unm", "pml-cd", "pml-ni", "pml-lrs", "plain"}
+
+    assert set(NAMES) == papers | {"ridge", "pml-cd-linear"}
+    assert {name for name in NAMES if pmlbench.create(name.upper()).card.reconstruction} == {"unm", "pml-lrs"}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_passes_every_check_with_no_warning(name):
+    assert [finding for finding in check_method(name) if finding.state in ("FAILED", "warning")] == []
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_scores_stay_finite_on_awkward_data(name, features, candidates):
+    candidates[:, 0], candidates[:, 1], features[:, 0] = 0, 1, 3
+    empty_row = candidates.copy()
+    empty_row[5] = 0
+    wide = np.random.default_rng(0).normal(size=(12, 40))
+    cases = {
+        "never and always a candidate, and a constant feature": (features[:50], candidates[:50]),
+        "a row with no candidate": (features[:50], empty_row[:50]),
+        "more features than rows": (wide, candidates[:12]),
+        "one label": (features[:50], candidates[:50, 2:3]),
+        "a last batch of one row": (features[:41], candidates[:41]),  # 33 are left once a fifth is held out
+        "sparse features": (sparse.csr_array(features[:50]), candidates[:50]),
+    }
+    for case, (inputs, offered) in cases.items():
+        scores = quick(name).fit(inputs, offered).decision_function(inputs)
+
+        assert scores.shape == offered.shape, case
+        assert np.isfinite(scores).all(), case
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(("matrix", "value"), [("features", np.nan), ("features", np.inf), ("candidates", 2)])
+def test_a_bad_entry_is_refused_with_its_position(name, matrix, value, features, candidates):
+    {"features": features, "candidates": candidates}[matrix][7, 2] = value
+
+    with pytest.raises(pmlbench.InputError, match=f"{matrix}, row 7, column 2"):
+        quick(name).fit(features, candidates)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_draw_from_its_search_space_is_a_valid_setting(name):
+    draft = Draft(name, type(pmlbench.create(name)))
+
+    settings = [pmlbench.create(name, **draft.given("frozen", 0, trial)).resolve("frozen") for trial in range(8)]
+
+    assert settings[0] == pmlbench.create(name).resolve("frozen")
+    assert len({str(one) for one in settings}) == 8
+
+
+@pytest.mark.parametrize("name", ["bce", "ridge"])
+def test_it_works_in_a_pipeline_and_a_grid_search(name, features, candidates):
+    key, values = ("lr", [1e-9, 1e-2]) if name == "bce" else ("strength", [1.0, 1e-3])
+    pipeline = make_pipeline(StandardScaler(), quick(name))
+    grid = {f"{pipeline.steps[-1][0]}__{key}": values}
+
+    search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(features, candidates)
+
+    assert search.best_score_ > candidates.mean() + 0.1
+    assert search.predict(features).shape == candidates.shape
+
+
+@pytest.mark.parametrize("name", ON_TOKENS)
+@pytest.mark.parametrize("track", ["frozen", "finetune"])
+def test_a_step_on_the_meta_device_needs_no_synchronisation(name, track, candidates, labels):
+    inputs = images(120) if track == "finetune" else as_inputs(np.ones((120, 4, 8), np.float32))
+
+    assert step_on_meta(quick(name, ema=0.9), inputs, candidates, labels) == []
+
+
+@pytest.mark.parametrize("name", DEEP)
+@pytest.mark.parametrize("kind", [torch.float32, torch.bfloat16, torch.float16])
+def test_losses_and_gradients_are_finite_at_logits_of_a_hundred(name, kind, features):
+    candidates, method = np.array([[1, 1, 0, 0]] * 2), quick(name)
+    stepper = method._prepare(as_inputs(features[:2]), candidates, torch.device("cpu"), 0)
+    batch = stepper.load(np.arange(2), np.random.default_rng(0))
+    embeddings = stepper.forward(batch.inputs).embeddings
+    for stepper.phase in method.phases():
+        logits = torch.tensor([[100, -100, 100, -100]] * 2, dtype=kind, requires_grad=True)
+        output = stepper.forward(logits, lambda given: pmlbench.Output(logits=given, embeddings=embeddings))
+
+        loss = stepper.loss(output, batch)
+
+        assert loss.isfinite()
+        assert torch.autograd.grad(loss, logits)[0].isfinite().all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", NAMES)
+def test_it_learns_on_a_gpu(name, features, candidates, labels):
+    method = quick(name, device="cuda", **({"epochs": 30} if name in DEEP else {})).fit(features, candidates)
+
+    assert method.score(features, labels) > labels.mean() + 0.2
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ON_TOKENS)
+@pytest.mark.parametrize("precision", ["float16", "auto"])
+def test_it_fine_tunes_on_a_gpu_in_mixed_precision(name, precision, candidates):
+    method = quick(name, device="cuda", precision=precision).fit(images(120), candidates)
+
+    assert np.isfinite(method.decision_function(images(5))).all()

@@ -1,0 +1,72 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+import pmlbench
+from pmlbench.methods.pml_cd.calibrator import Calibrator
+from pmlbench.methods.pml_cd.method import SHIPPED
+
+
+def test_each_second_phase_epoch_logs_every_classs_mean_weight(features, candidates):
+    method = pmlbench.create("pml-cd-linear", epochs=2, weighting="identity").fit(features, candidates)
+
+    logged = [(entry["phase"], len(entry.get("class_mean_weights", ()))) for entry in method.history_]
+
+    assert logged == [("warm-up", 0)] * 2 + [("disambiguation", 4)] * 2
+
+
+def test_a_silenced_class_is_named_in_a_warning(features, candidates):
+    candidates[:, 3] = 0  # a class with no candidate cannot be silenced
+    method = pmlbench.create("pml-cd-linear", epochs=1, weighting="hard", threshold=1)
+
+    with pytest.warns(UserWarning, match="silenced a, b, c:"):
+        method.fit(features, candidates, label_names=list("abcd"))
+
+
+def test_only_the_optimal_weighting_is_an_oracle_and_it_asks_for_labels(features, candidates):
+    assert not pmlbench.create("pml-cd").is_oracle
+    with pytest.raises(pmlbench.InputError, match="labels="):
+        pmlbench.create("pml-cd", weighting="optimal").fit(features, candidates)
+
+
+@pytest.mark.parametrize(("prototypes", "moved"), [("none", False), ("second-phase", False), ("both", True)])
+def test_prototypes_touch_the_warm_up_only_when_asked(prototypes, moved, features, candidates):
+    def warm_up_loss(setting):
+        method = pmlbench.create("pml-cd", prototypes=setting, epochs=1, weighting="identity", random_state=0)
+        return method.fit(features, candidates).history_[0]["loss"]
+
+    assert (warm_up_loss(prototypes) != warm_up_loss("none")) == moved
+
+
+@pytest.mark.parametrize("head", ["linear", "decoder"])
+def test_a_shipped_calibrator_says_how_it_was_made(head):
+    origin = Calibrator.load(SHIPPED / f"{head}.safetensors").origin
+
+    assert origin["command"].startswith("pmlbench calibrator --dataset=voc2007")
+    assert (origin["settings"]["head"], origin["settings"]["weighting"], len(origin["runs"])) == (head, "identity", 9)
+    assert "voc2007" in pmlbench.create("pml-cd", head=head).footnotes()[0]
+
+
+@pytest.mark.usefixtures("in_process")
+def test_the_calibrator_command_makes_a_file_that_a_run_can_use(cli, table_file, tmp_path):
+    flags = ["--dataset", table_file, "--set", "head=linear", "--set", "epochs=2", "--noise", "uniform:0.2,uniform:0.6"]
+
+    made = cli("calibrator", *flags, "--out", "own.safetensors")
+    used = cli("run", *flags, "--method", "pml-cd", "--seeds", 1, "--set", "calibrator=own.safetensors", "--store", "b")
+
+    assert (made.status, used.status) == (0, 0)
+    own = Calibrator.load(tmp_path / "own.safetensors")
+    assert own.origin["examples"] == 2 * 2 * 4  # runs, epochs and classes
+    assert (own(torch.full((1, 20), 0.05)).diff() >= 0).all()
+    record = json.loads(next((tmp_path / "b").glob("*/record.json")).read_text())
+    assert "toy" in record["card"]["footnotes"][0]
+    assert record["spec"]["parameters"]["calibrator"].startswith("sha256:")
+
+
+def test_a_file_that_is_no_calibrator_is_refused_before_training(tmp_path):
+    (tmp_path / "junk").write_text("junk")
+
+    with pytest.raises(pmlbench.InputError, match="junk is not a calibrator"):
+        pmlbench.create("pml-cd", calibrator="junk").fit(np.ones((5, 2)), np.ones((5, 2)))
