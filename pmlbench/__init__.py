@@ -11,8 +11,10 @@ if not (Path(__file__).parent / "methods").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
 
 if TYPE_CHECKING:
+    from pmlbench.data.dataset import Dataset
     from pmlbench.data.formats import read_table
-    from pmlbench.data.noise import add_noise
+    from pmlbench.data.noise import Noise, add_noise, register_noise
+    from pmlbench.data.sources import Source, register_dataset
     from pmlbench.deep.hooks import Batch, Epoch, Output, Phase, Step, Task
     from pmlbench.deep.method import DeepMethod
     from pmlbench.errors import InputError
@@ -27,13 +29,16 @@ __all__ = [
     "Batch",
     "Card",
     "Choice",
+    "Dataset",
     "DeepMethod",
     "Epoch",
     "InputError",
     "LogUniform",
     "Method",
+    "Noise",
     "Output",
     "Phase",
+    "Source",
     "Step",
     "Task",
     "Uniform",
@@ -44,13 +49,17 @@ __all__ = [
     "load_results",
     "read_table",
     "register",
+    "register_dataset",
+    "register_noise",
     "run",
 ]
 
 # Imported on first use, so that `import pmlbench` does not wait for torch.
 _EXPORTS = {
+    "data.dataset": ["Dataset"],
     "data.formats": ["read_table"],
-    "data.noise": ["add_noise"],
+    "data.noise": ["Noise", "add_noise", "register_noise"],
+    "data.sources": ["Source", "register_dataset"],
     "deep.hooks": ["Batch", "Epoch", "Output", "Phase", "Step", "Task"],
     "deep.method": ["DeepMethod"],
     "errors": ["InputError"],

@@ -1,0 +1,122 @@
+"""Each check catches a method made to break it."""
+
+import numpy as np
+import pytest
+import torch
+
+import pmlbench
+from pmlbench.authoring.conformance import check_method
+
+
+class Sound(pmlbench.Method):
+    strength: float = 1.0
+
+    def fit(self, features, candidates):
+        self.weights_ = np.linalg.lstsq(features, candidates - candidates.mean(axis=0))[0]
+        return self
+
+    def decision_function(self, features):
+        return features @ self.weights_
+
+
+class Transposed(Sound):
+    def decision_function(self, features):
+        return super().decision_function(features).T
+
+
+class DividesByCounts(Sound):
+    def fit(self, features, candidates):
+        super().fit(features, candidates).weights_ /= candidates.sum(axis=0)
+        return self
+
+
+class Unbounded(Sound):
+    def to_probabilities(self, scores):
+        return scores
+
+
+class Unseeded(Sound):
+    def fit(self, features, candidates):
+        super().fit(features, candidates).weights_ += 1e-3 * np.random.default_rng().random()
+        return self
+
+
+class InPlace(Sound):
+    def fit(self, features, candidates):
+        features -= features.mean(axis=0)
+        return super().fit(features, candidates)
+
+
+class SelfTuning(Sound):
+    def fit(self, features, candidates):
+        self.strength = 2.0
+        return super().fit(features, candidates)
+
+
+class CentresTheBatch(Sound):
+    def decision_function(self, features):
+        return super().decision_function(features - features.mean(axis=0))
+
+
+class Backwards(Sound):
+    def decision_function(self, features):
+        return -super().decision_function(features)
+
+
+class StrayMatrix(pmlbench.DeepMethod):
+    def loss(self, output, batch):
+        return super().loss(pmlbench.Output(logits=output.logits @ torch.eye(4)), batch)
+
+
+class ForgetsItsState(pmlbench.DeepMethod):
+    def setup(self, task):
+        self.steps_ = 0
+
+    def loss(self, output, batch):
+        self.steps_ += 1
+        return super().loss(output, batch) * self.steps_
+
+
+class ReadsTheLoss(pmlbench.DeepMethod):
+    def loss(self, output, batch):
+        loss = super().loss(output, batch)
+        return loss / loss.item()
+
+
+class Masks(pmlbench.DeepMethod):
+    def loss(self, output, batch):
+        return super().loss(output, batch) + 0 * output.logits[batch.candidates == 0].sum()
+
+
+BROKEN = {
+    Sound: {},
+    Transposed: {"shapes": "FAILED"},
+    DividesByCounts: {"finite scores": "FAILED"},
+    Unbounded: {"probabilities in range": "FAILED"},
+    Unseeded: {"same seed, same result": "FAILED"},
+    InPlace: {"inputs unchanged": "FAILED"},
+    SelfTuning: {"clone": "FAILED"},
+    CentresTheBatch: {"batch independence": "FAILED"},
+    Backwards: {"learning": "FAILED"},
+    StrayMatrix: {"device placement": "FAILED"},
+    ForgetsItsState: {"resuming": "FAILED"},
+    ReadsTheLoss: {"no host synchronisation": "warning"},
+    Masks: {"no host synchronisation": "warning"},
+}
+
+
+@pytest.mark.parametrize("method", BROKEN)
+def test_a_broken_method_fails_its_own_check_alone_and_is_told_the_cure(method):
+    pmlbench.register("broken")(method)
+
+    findings = [finding for finding in check_method("broken") if finding.state in ("FAILED", "warning")]
+
+    assert {finding.check: finding.state for finding in findings} == BROKEN[method]
+    assert all("; " in finding.advice and "raised" not in finding.advice for finding in findings)
+
+
+@pytest.mark.parametrize(("method", "status"), [(Backwards, 1), (ReadsTheLoss, 0)])
+def test_a_failure_exits_1_and_a_warning_does_not(cli, method, status):
+    pmlbench.register("broken")(method)
+
+    assert cli("check", "broken").status == status

@@ -1,0 +1,54 @@
+"""Records with chosen figures, for tests of what is made from them."""
+
+from pmlbench.store.folder import Store
+from pmlbench.store.record import Bins, Cost, Failure, Measurements, MethodCard, Record, Rows
+from pmlbench.store.spec import Problem, Protocol, Spec, Variant
+
+HOSTILE = "a_b & <i>100%</i> | =1+1"
+
+
+def spec(method, seed=0, *, dataset="toy", noise="uniform:0.2", trial=0, selection="candidate-val", **variant):
+    return Spec(
+        problem=Problem(dataset=dataset, digest=dataset, folds=None, noise=noise),
+        protocol=Protocol(track="tabular", selection=selection, scaling="standard"),
+        variant=Variant(**{"name": method, "method": method, "version": 1, "settings": {}} | variant),
+        seed=seed,
+        trial=trial,
+        parameters={},
+    )
+
+
+def record(method, percent, seed=0, *, validation=0.5, candidates="same", oracle=False, **where):
+    return Record(
+        spec=spec(method, seed, **where),
+        measured=Measurements(
+            rows=Rows(fit=8, validation=2, test=100),
+            candidates_digest=candidates,
+            noise_rate=0.2,
+            metrics={"map": percent / 100, "ece": percent / 1000},
+            class_ap=(percent / 100,),
+            reliability=Bins(pairs=(100,) + (0,) * 19, positives=(0,) * 20, sums=(percent / 10,) + (0,) * 19),
+        ),
+        selection_score=validation,
+        curves={"selection_score": (0.1, validation)},
+        label_names=("a",),
+        card=MethodCard(oracle=oracle, summary=f"About {method}."),
+        cost=Cost(seconds=percent),
+        arguments=(f"--method={method}",),
+        scores_digest="",
+    )
+
+
+def seeds(method, percents, **where):
+    return [record(method, percent, seed, **where) for seed, percent in enumerate(percents)]
+
+
+def failure(method, seed=0, **where):
+    return Failure(spec=spec(method, seed, **where), cause="it broke")
+
+
+def stored(entries, path="runs"):
+    store = Store(path)
+    for entry in entries:
+        store.keep(entry) if isinstance(entry, Record) else store.fail(entry.spec, entry.cause)
+    return store
