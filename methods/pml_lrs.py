@@ -38,7 +38,7 @@ class PMLLRS(LinearMethod):
     """
 
     card = pmlbench.Card(
-        citation="Sun, Feng, Wang, Lang and Jin, Partial Multi-Label Learning by Low-Rank and Sparse Decomposition, "
+        citation='Sun, Feng, Wang, Lang and Jin, "Partial Multi-Label Learning by Low-Rank and Sparse Decomposition", '
         "AAAI 2019",
         family="shallow",
         reconstruction=True,
@@ -47,7 +47,7 @@ class PMLLRS(LinearMethod):
             "loss, which weight sits on which term, and the paper's lack of a bias are unverified.",
             "The penalty on W scales with the data, and beta is larger. The published settings, as the PML-NI paper "
             "quotes them, are relative=false, intercept=none, eta=1, beta=0.1, gamma=0.01.",
-            "Features are standardised, and there is an unpenalised intercept.",
+            "There is an unpenalised intercept.",
             "The solver is a two-block ADMM, or cvxpy for small problems. Whether the authors' iteration reaches the "
             "same optimum is unknown, and so are their search ranges.",
             "Probabilities are the scores clipped to [0, 1], and predictions cut them at 0.5.",

@@ -36,14 +36,14 @@ class PMLNI(LinearMethod):
     """
 
     card = pmlbench.Card(
-        citation="Xie and Huang, Partial Multi-Label Learning with Noisy Label Identification, "
+        citation='Xie and Huang, "Partial Multi-Label Learning with Noisy Label Identification", '
         "AAAI 2020 and TPAMI 2021",
         family="shallow",
         differences=(
             "The penalties scale with the data. The authors' are relative=false and intercept=penalised, with lam=10, "
             "beta=0.5, gamma=0.5 (TPAMI and their code) or lam=1, beta=1, gamma=0.5 (AAAI). The former identify no "
             "noise, as V = 0 is optimal whenever γ ≥ β.",
-            "Features are standardised, and the intercept is not penalised.",
+            "The intercept is not penalised.",
             "The default solver is a two-block ADMM that stops on the duality gap. solver=authors runs the iteration "
             "of their code, and solver=cvxpy solves small problems exactly; all three minimise one objective.",
             "Probabilities are the scores clipped to [0, 1], and predictions cut them at 0.5. The authors' code fits "

@@ -16,7 +16,7 @@ class Ridge(LinearMethod):
     """
 
     card = pmlbench.Card(
-        citation="Hoerl and Kennard, Ridge Regression: Biased Estimation for Nonorthogonal Problems, "
+        citation='Hoerl and Kennard, "Ridge Regression: Biased Estimation for Nonorthogonal Problems", '
         "Technometrics 1970",
         family="shallow",
         differences=(

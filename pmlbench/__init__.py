@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pmlbench.hyperparameters import Choice, LogUniform, Uniform
     from pmlbench.method import Card, Method
     from pmlbench.metrics.summary import evaluate
+    from pmlbench.monitor import Monitor
     from pmlbench.registry import create, list_methods, register
     from pmlbench.report.results import load_results
     from pmlbench.runner.session import run
@@ -35,6 +36,7 @@ __all__ = [
     "InputError",
     "LogUniform",
     "Method",
+    "Monitor",
     "Noise",
     "Output",
     "Phase",
@@ -66,6 +68,7 @@ _EXPORTS = {
     "hyperparameters": ["Choice", "LogUniform", "Uniform"],
     "method": ["Card", "Method"],
     "metrics.summary": ["evaluate"],
+    "monitor": ["Monitor"],
     "registry": ["create", "list_methods", "register"],
     "report.results": ["load_results"],
     "runner.session": ["run"],

@@ -94,6 +94,12 @@ class Method(ClassifierMixin, BaseEstimator):
         own = "" if (cls.__doc__ or "").startswith(f"{cls.__name__}(") else cls.__doc__  # not a dataclass's filler
         return " ".join(inspect.cleandoc(own or "").split("\n\n")[0].split())
 
+    @classmethod
+    def track_settings(cls, track: Track) -> dict[str, Any]:
+        """Return the hyper-parameters that the runner gives on `track` in place of the defaults."""
+        # It has scaled a table as --scaling asks, and a method must not undo that choice.
+        return {"standardize": False} if track == "tabular" and "standardize" in cls.__dataclass_fields__ else {}
+
     @property
     def is_oracle(self) -> bool:
         """Whether these settings need clean training labels. An oracle is marked, and takes no rank."""

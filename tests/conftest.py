@@ -10,11 +10,13 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from pmlbench.cli.main import main
+from pmlbench.data.cache import cache_root
 from pmlbench.data.noise import protocols
 from pmlbench.data.sources import sources
 from pmlbench.registry import methods
 from pmlbench.runner.slots import InProcessSlot
 
+USERS_CACHE = cache_root()
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 settings.register_profile(
@@ -120,3 +122,15 @@ def program():
         return shutil.which(name)
 
     return find
+
+
+@pytest.fixture
+def voc(shared, monkeypatch):
+    """Flags for real VOC. Its features take a quarter of an hour on two cores, so the user's own cache keeps them."""
+    monkeypatch.setenv("PMLBENCH_CACHE", str(USERS_CACHE))
+    return {
+        "dataset": "voc2007",
+        "data_root": shared / "data" / "voc2007",
+        "track": "frozen",
+        "backbone": "resnet50.a1_in1k",
+    }

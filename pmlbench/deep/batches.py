@@ -10,6 +10,7 @@ from torch import nn
 
 from pmlbench.arrays import Indices
 from pmlbench.deep.device import Precision, autocast
+from pmlbench.deep.folding import folded
 from pmlbench.deep.hooks import View
 from pmlbench.deep.inputs import Inputs
 
@@ -49,8 +50,11 @@ def logits_of(
     batches = cut(np.arange(len(inputs)), inputs.scoring_batch_size)
     was_training = model.training
     model.eval()
+    scorer = (
+        folded(model, inputs[batches[0][:1]].view("plain", draws, device, 0)) if inputs.track == "finetune" else model
+    )
     with autocast(device, precision):
         views = loaded(batches, lambda rows: inputs[rows].view(view, draws, device, 0), device)
-        logits = torch.cat([model(values).logits.float() for values in views])
+        logits = torch.cat([scorer(values).logits.float() for values in views])
     model.train(was_training)
     return logits

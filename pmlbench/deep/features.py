@@ -11,6 +11,7 @@ from pmlbench.data import cache
 from pmlbench.data.images import Images
 from pmlbench.deep.backbones import Backbone
 from pmlbench.deep.device import send
+from pmlbench.deep.folding import folded
 
 _BATCH_SIZE = {"cpu": 8}  # activations of a small batch stay in the processor's cache
 _ACCELERATOR_BATCH_SIZE = 128
@@ -21,9 +22,10 @@ def cached_tokens(images: Images, backbone: Backbone, grid: int, device: torch.d
 
     @memoize
     def encoder() -> torch.nn.Module:
-        return backbone.encoder().to(device).eval()
+        example = send(images.read(range(1), backbone.image_size), device)
+        return folded(backbone.encoder().to(device).eval(), example)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def extract(rows: range) -> NDArray[Any]:
         tokens = encoder()(send(images.read(rows, backbone.image_size), device))
         return pool_to_grid(tokens, backbone.token_shape[0], grid).cpu().numpy()

@@ -36,15 +36,13 @@ class Draft:
 
     def given(self, track: Track, seed: int = 0, trial: int = 0) -> dict[str, Any]:
         """Return the hyper-parameters that a trial passes to the method."""
-        # The runner has scaled a table as --scaling asks, so a method must not undo that choice.
-        scaled = {"standardize": False} if track == "tabular" and "standardize" in _keys(self.method) else {}
         # A stream for each key, so that no other method, key or budget shifts a draw.
         drawn = {
             key: space.quantile(float(uniforms((), seed, f"trial/{self.method.name.lower()}/{key}/{trial}")))
             for key, space in self.method.search_space.items()
             if trial > 0 and key not in self.fixed
         }
-        return dict(_plain(scaled | drawn | self.fixed))
+        return dict(_plain(self.method.track_settings(track) | drawn | self.fixed))
 
     def variant(self, track: Track) -> Variant:
         return Variant(

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from builders import HOSTILE
 from scipy.io import loadmat
 
 import pmlbench
+
+from builders import HOSTILE
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -118,7 +119,8 @@ def test_predictions_come_back_as_external_runs(cli, exported, table_file):
 def test_the_round_trip_through_octave(cli, exported, table_file, program):
     for path in exported():
         script = (
-            f"load('{path}'); X = train_features; scores = test_features * ((X'*X + 5*eye(8)) \\ (X'*train_candidates));"
+            f"load('{path}'); X = train_features;"
+            "scores = test_features * ((X'*X + 5*eye(8)) \\ (X'*train_candidates));"
             f"save('-v7', '{path.with_stem(f'{path.stem}-scores')}', 'scores');"
         )
         subprocess.run([program("octave"), "--no-gui", "--eval", script], check=True)

@@ -58,7 +58,7 @@ def test_the_demo_works_offline_shows_bars_on_a_terminal_and_every_method_learns
 
 
 def read_to_the_end(terminal):
-    with open(terminal, "rb", buffering=0) as file:
+    with os.fdopen(terminal, "rb", buffering=0) as file:
         try:
             yield from iter(lambda: file.read(4096), b"")
         except OSError:  # how Linux says that the other end has closed

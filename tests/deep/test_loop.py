@@ -85,7 +85,7 @@ def test_a_loss_that_is_not_finite_is_an_error_with_a_cure(features, candidates)
         def loss(self, output, batch):
             return output.logits.sum() * float("nan")
 
-    with pytest.raises(TrainingError, match="epoch 1.*lower lr"):
+    with pytest.raises(TrainingError, match=r"epoch 1.*lower lr"):
         Diverging().fit(features, candidates)
 
 

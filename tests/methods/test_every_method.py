@@ -77,7 +77,7 @@ def test_every_draw_from_its_search_space_is_a_valid_setting(name):
 
     settings = [pmlbench.create(name, **draft.given("frozen", 0, trial)).resolve("frozen") for trial in range(8)]
 
-    assert settings[0] == pmlbench.create(name).resolve("frozen")
+    assert settings[0] == pmlbench.create(name, **draft.method.track_settings("frozen")).resolve("frozen")
     assert len({str(one) for one in settings}) == 8
 
 

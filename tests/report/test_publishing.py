@@ -5,11 +5,12 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from builders import HOSTILE, failure, seeds, stored
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect, sync_playwright
 
 from pmlbench.report.render import Rendering, gather, write_board
+
+from builders import HOSTILE, failure, seeds, stored
 
 BOARDS = sorted(path.parent for path in Path(__file__).parents[2].glob("leaderboard/*/records"))
 NAMES = [HOSTILE, "=2+2", "1e5", r"[x](y) *z* `q` \input $m$ ~^#{}", "_é β 字 --"]

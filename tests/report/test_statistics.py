@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from builders import record, seeds
 from scipy import stats
 
 import pmlbench
@@ -8,6 +7,8 @@ from pmlbench.report import layout, statistics
 from pmlbench.report.board import tabulate_runs
 from pmlbench.report.standings import METRICS
 from pmlbench.store.scores import Scores
+
+from builders import record, seeds
 
 MAP = METRICS["map"]
 

@@ -3,13 +3,14 @@ import json
 from pathlib import Path
 
 import pytest
-from builders import failure, record, seeds, stored
 
 import pmlbench
 from pmlbench.report import layout
 from pmlbench.report.board import tabulate_runs
 from pmlbench.report.standings import METRICS
 from pmlbench.report.writers.markdown import markdown
+
+from builders import failure, record, seeds, stored
 
 
 def sheet(entries, metric="map", **options):

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from builders import failure, record, stored
 
 import pmlbench
 from pmlbench.store.folder import Store
 from pmlbench.store.record import FORMAT
+
+from builders import failure, record, stored
 
 FORMATS = Path(__file__).parent / "formats"
 FLAGS = ["--method", "ridge", "--noise", "uniform:0.3", "--seeds", 2]
