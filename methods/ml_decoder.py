@@ -1,12 +1,13 @@
 """ML-Decoder: an attention head in place of pooling. The head itself is in `pmlbench.deep.heads`."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
 import pmlbench
 from pmlbench.deep.heads import HeadName
 from pmlbench.deep.losses import asymmetric_loss, weighted_bce
+from pmlbench.hyperparameters import Track
 
 
 @pmlbench.register("ml-decoder")
@@ -25,6 +26,10 @@ class MLDecoder(pmlbench.DeepMethod):
 
     head: HeadName = "ml-decoder"
     loss: Literal["bce", "asl"] = "bce"  # type: ignore[assignment]  # hides the hook of that name, hence `phases`
+
+    def defaults(self, track: Track) -> dict[str, Any]:
+        # The best of four rates on held-out VOC training images, at noise 0.2 and at 0.8.
+        return super().defaults(track) | ({"lr": 3e-4} if track == "frozen" else {})
 
     def phases(self) -> list[pmlbench.Phase]:
         return [pmlbench.Phase("training", loss=self.classification_loss)]

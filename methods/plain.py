@@ -12,12 +12,10 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from torch import nn
 
 import pmlbench
-from pmlbench.arrays import Floats
 from pmlbench.deep.device import choose_device, full_precision
 from pmlbench.deep.losses import weighted_bce
 from pmlbench.deep.optimization import OptimizerName
@@ -76,21 +74,22 @@ class PLAIN(pmlbench.DeepMethod):
     def setup(self, task: pmlbench.Task) -> None:
         device, features = choose_device(self.device), np.asarray(task.features)
         design = Design(features, standardize=self.settings_.standardize, intercept="none", device=device)
-        self.candidates_ = task.candidates.double().numpy()
+        self.candidates_ = task.candidates.to(design.device, torch.float64)
         self.instance_graph_ = instance_graph(design.matrix(torch.float32), self.neighbors)
         self.label_graph_ = label_graph(self.candidates_)
         self.state_.targets = task.candidates.clone()
 
     def before_epoch(self, epoch: pmlbench.Epoch) -> None:
-        predictions = self.candidates_ if epoch.number == 1 else epoch.confidences().numpy(force=True)
-        self.state_.targets.copy_(torch.from_numpy(rescaled(self.propagate(predictions), self.candidates_)).float())
+        Y = self.candidates_
+        predictions = Y if epoch.number == 1 else epoch.confidences().to(Y.device)
+        self.state_.targets.copy_(rescaled(self.propagate(predictions), Y).float())
 
-    def propagate(self, predictions: Floats) -> Floats:
-        """Return Z. It is a few sparse products an epoch, so it stays on the host, in float64."""
+    def propagate(self, predictions: torch.Tensor) -> torch.Tensor:
+        """Return Z, in float64."""
         S, L, Z = self.instance_graph_, self.label_graph_, self.candidates_
         anchor, total = predictions + self.eta * Z, 1 + self.eta + self.alpha + self.beta
 
-        def pulled(Z: Floats) -> Floats:  # the objective's gradient is total × Z minus this
+        def pulled(Z: torch.Tensor) -> torch.Tensor:  # the objective's gradient is total × Z minus this
             return anchor + self.alpha * (S @ Z) + self.beta * (Z @ L)
 
         if self.propagation == "steps":
@@ -99,7 +98,7 @@ class PLAIN(pmlbench.DeepMethod):
             return Z
         for _ in range(self.max_iter):
             Z, previous = pulled(Z) / total, Z
-            if np.abs(Z - previous).max() < self.tol:
+            if (Z - previous).abs().max() < self.tol:
                 return Z
         message = f"{self.name}: propagation has not converged in {self.max_iter} iterations; raise max_iter."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -123,29 +122,31 @@ class Network(nn.Module):
             return pmlbench.Output(logits=self.layers(tokens.flatten(1)), tokens=tokens)
 
 
-def instance_graph(X: torch.Tensor, neighbors: int) -> sparse.csr_array:
-    """Return S [n, n], from the cubed cosines of each row's nearest others. Mutual neighbours count twice."""
-    A = nearest_by_cosine(X, neighbors).maximum(0).power(3)
-    return normalised(A + A.T).tocsr()
+def instance_graph(X: torch.Tensor, neighbors: int) -> torch.Tensor:
+    """Return a sparse S [n, n], from the cubed cosines of each row's nearest others. Mutual neighbours count twice."""
+    cosines, columns = nearest_by_cosine(X, neighbors)  # [n, k] each
+    i, j = torch.arange(len(X), device=X.device).repeat_interleave(columns.shape[1]), columns.flatten()
+    i, j, A = torch.cat([i, j]), torch.cat([j, i]), cosines.flatten().double().clamp(min=0).pow(3).repeat(2)
+    scale = inverse_root(A.new_zeros(len(X)).index_add_(0, i, A))
+    edges = torch.stack([i, j])
+    return torch.sparse_coo_tensor(edges, scale[i] * A * scale[j], (len(X), len(X)), check_invariants=True).coalesce()
 
 
-def label_graph(Y: Floats) -> Floats:
+def label_graph(Y: torch.Tensor) -> torch.Tensor:
     """Return L [C, C], from how often two labels are candidates together."""
-    counts = Y.sum(axis=0)
-    R = Y.T @ Y / (counts[:, None] + counts).clip(min=1)
-    np.fill_diagonal(R, 0)
-    return normalised(R)
+    counts = Y.sum(dim=0)
+    R = (Y.T @ Y / (counts[:, None] + counts).clamp(min=1)).fill_diagonal_(0)
+    scale = inverse_root(R.sum(dim=1))
+    return scale[:, None] * R * scale
 
 
-def normalised(A: Any) -> Any:
-    """Return D^(−½) A D^(−½), D being the row sums."""
-    degrees = A.sum(axis=1)
-    scale = sparse.diags_array(np.where(degrees > 0, degrees, 1) ** -0.5)
-    return scale @ A @ scale
+def inverse_root(degrees: torch.Tensor) -> torch.Tensor:
+    """Return the diagonal of D^(−½), with which a graph A is normalised to D^(−½) A D^(−½)."""
+    return degrees.where(degrees > 0, 1).rsqrt()
 
 
-def rescaled(Z: Floats, Y: Floats) -> Floats:
+def rescaled(Z: torch.Tensor, Y: torch.Tensor) -> torch.Tensor:
     """Stretch each column of Z to [0, 1]. One that says nothing keeps its candidates."""
-    span = np.ptp(Z, axis=0)
-    varies = (span > 0) & (np.ptp(Y, axis=0) > 0)
-    return np.where(varies, (Z - Z.min(axis=0)) / np.where(varies, span, 1), Y)
+    lowest, highest = Z.aminmax(dim=0)
+    varies = (highest > lowest) & (Y.amax(dim=0) > Y.amin(dim=0))
+    return ((Z - lowest) / (highest - lowest)).where(varies, Y)

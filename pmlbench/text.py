@@ -2,6 +2,8 @@
 
 import codecs
 import csv
+import io
+from collections.abc import Sequence
 from pathlib import Path
 
 from pmlbench.errors import InputError
@@ -26,6 +28,13 @@ def split_list(text: str) -> list[str]:
     """Split "a, b" at its commas. An item that holds a comma goes in double quotes."""
     items = next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])
     return [item.strip() for item in items if item.strip()]
+
+
+def join_list(items: Sequence[str]) -> str:
+    """Write a list as `split_list` reads it."""
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="").writerow(items)
+    return buffer.getvalue()
 
 
 def counted(number: int, noun: str) -> str:

@@ -12,5 +12,6 @@ with tempfile.TemporaryDirectory() as folder:
     package = shutil.copytree(ROOT / "pmlbench", Path(folder, "pmlbench"))
     for part in ("methods", "datasets"):
         (shutil.copytree(ROOT / part, package / part) / "__init__.py").touch()
-    linter = subprocess.run(["lint-imports", "--no-cache", "--config", ROOT.absolute() / "pyproject.toml"], cwd=folder)
+    shutil.copy(ROOT / "pyproject.toml", folder)
+    linter = subprocess.run(["lint-imports", "--no-cache"], cwd=folder)
 sys.exit(linter.returncode)

@@ -46,14 +46,14 @@ class PMLCD(pmlbench.DeepMethod):
             "class for good.",
             "One dropout mask on the queries serves a whole batch, and losses are in float32.",
             "Pixels are normalised as the backbone expects; the code only scales them, as --normalization none does.",
-            "The head is narrower on the frozen and tabular tracks.",
+            "The head is narrower on the frozen and tabular tracks. Any other head than the decoder has no prototypes.",
         ),
     )
     pretrain_calibrator = staticmethod(pretrain)
 
     head: HeadName = "decoder"
-    weighting: Literal["calibrator", "hard", "soft", "identity", "optimal"] = "calibrator"  # "optimal" is an oracle
-    prototypes: Literal["none", "second-phase", "both"] = "second-phase"  # where their loss applies; decoder only
+    weighting: Literal["calibrator", "hard", "soft", "identity", "optimal"] = "calibrator"
+    prototypes: Literal["none", "second-phase", "both"] = "second-phase"
     calibrator: str = "auto"  # a file from `pmlbench calibrator`; "auto" is the one shipped for the head
     threshold: Fraction = 0.6  # of the hard weighting
     stretch: bool | Auto = "auto"  # w ← clip(1.2w − 0.1, 0, 1)
@@ -109,7 +109,7 @@ class PMLCD(pmlbench.DeepMethod):
         if self.calibrator_ is None:
             curves = target_curves(counts, bin_counts(confidences, candidates * self.state_.labels))
         else:
-            curves = self.calibrator_.to(counts.device)(histograms(counts))
+            curves = self.calibrator_(histograms(counts).cpu()).to(counts.device)
         return interpolate(curves, confidences)
 
     def defaults(self, track: Track) -> dict[str, Any]:

@@ -3,11 +3,12 @@
 import inspect
 import re
 from dataclasses import fields
-from typing import get_args
+from typing import Literal, get_args, get_origin, get_type_hints
 
 from pmlbench.deep.method import DeepMethod
 from pmlbench.hyperparameters import Track, show
 from pmlbench.method import EXECUTION_PARAMETERS, Method
+from pmlbench.report.board import grouped
 from pmlbench.report.writers.markdown import escape
 
 
@@ -15,7 +16,7 @@ def card_page(method: type[Method]) -> str:
     card = method.card
     parts = [f"## {escape(method.name)}{' (reconstruction)' * card.reconstruction}", escape(method.summary())]
     parts += [escape(f"{card.citation}.") if card.citation else "", card.family and f"Family: {escape(card.family)}."]
-    parts.append(hyperparameter_table(method, _notable(method)))
+    parts.append(_table(method, _notable(method)))
     if issubclass(method, DeepMethod):
         parts.append("It also takes the hyper-parameters of every deep method.")
     if card.differences:
@@ -24,10 +25,18 @@ def card_page(method: type[Method]) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def hyperparameter_table(method: type[Method], keys: list[str]) -> str:
+def common_hyperparameters() -> str:
+    return _table(DeepMethod, [item.name for item in fields(DeepMethod) if item.name not in EXECUTION_PARAMETERS])
+
+
+def _table(method: type[Method], keys: list[str]) -> str:
     lines = ["| hyper-parameter | default | search | meaning |", "|---|---|---|---|"]
     for key in keys:
-        texts = _default(method, key), str(method.search_space.get(key, "")), _meaning(method, key)
+        texts = (
+            _default(method, key),
+            str(method.search_space.get(key, "")),
+            _meaning(method, key) or _choices(method, key),
+        )
         lines.append(f"| `{key}` | {' | '.join(map(escape, texts))} |")
     return "\n".join(lines) if keys else ""
 
@@ -46,10 +55,10 @@ def _notable(method: type[Method]) -> list[str]:
 
 
 def _default(method: type[Method], key: str) -> str:
-    by_track = {track: show(method().resolve(track)[key]) for track in get_args(Track)}
-    if len(set(by_track.values())) == 1:
-        return by_track["frozen"]
-    return ", ".join(f"{value} ({track})" for track, value in by_track.items())
+    tracks = grouped(get_args(Track), lambda track: show(method(**method.track_settings(track)).resolve(track)[key]))
+    if len(tracks) == 1:
+        return next(iter(tracks))
+    return ", ".join(f"{value} ({', '.join(own)})" for value, own in tracks.items())
 
 
 def _meaning(method: type[Method], key: str) -> str:
@@ -63,3 +72,8 @@ def _meaning(method: type[Method], key: str) -> str:
             if match := re.search(rf"^    {re.escape(key)}: .*  # (?!type:)(.*)$", source, re.MULTILINE):
                 return match[1]
     return ""
+
+
+def _choices(method: type[Method], key: str) -> str:
+    hint = get_type_hints(method)[key]
+    return ", ".join(map(show, get_args(hint))) if get_origin(hint) is Literal else ""

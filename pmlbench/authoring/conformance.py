@@ -148,7 +148,7 @@ def _synchronisation(subject: _Subject) -> str | None:
     return None
 
 
-class _Recorder(Monitor):
+class Recorder(Monitor):
     """Keeps every checkpoint. Its score always rises, so that the last epoch decides the result."""
 
     def __init__(self, checkpoints: list[bytes]) -> None:
@@ -165,10 +165,10 @@ class _Recorder(Monitor):
 
 
 def _resuming(subject: _Subject) -> str | None:
-    whole = _Recorder([])
+    whole = Recorder([])
     expected = subject.scores_of(subject.fit(subject.create(), monitor=whole))
     for epochs in range(1, len(whole.checkpoints)):
-        resumed = subject.fit(subject.create(), monitor=_Recorder(whole.checkpoints[:epochs]))
+        resumed = subject.fit(subject.create(), monitor=Recorder(whole.checkpoints[:epochs]))
         if not np.array_equal(subject.scores_of(resumed), expected):
             return f"a fit resumed after epoch {epochs} ends elsewhere; keep all that changes in self.state_."
     return None

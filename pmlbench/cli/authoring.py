@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 from pmlbench.cli import display
 from pmlbench.cli.flags import DEVICE, INPUTS, PROBLEMS, READING, Plugins, StoreFlag, given, with_flags
 from pmlbench.errors import InputError
-from pmlbench.text import counted
+from pmlbench.text import counted, join_list
 
 
 def methods(
@@ -42,7 +42,7 @@ def new(
     from pmlbench.authoring.scaffold import write_method
 
     path = write_method(name, out, shallow=shallow)
-    chosen = f'"{name}",bce' if "," in name else f"{name},bce"
+    chosen = join_list([name, "bce"])
     print(f"Wrote {path}. Edit it, then:")
     for words in (["check", path], ["run", "--plugin", path, "--dataset", "digits", "--method", chosen]):
         print(f"  pmlbench {shlex.join(map(str, words))}")

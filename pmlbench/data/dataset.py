@@ -8,6 +8,7 @@ import numpy as np
 from pmlbench.arrays import Binary, Floats, Indices
 from pmlbench.data.images import Images
 from pmlbench.digests import digest_array, digest_binary, digest_json
+from pmlbench.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,6 +28,12 @@ class Dataset:
     reading: tuple[str, ...] = ()  # how the files were read
     problems: tuple[str, ...] = ()  # what was odd, but did not stop the reading
     obstacles: tuple[str, ...] = ()  # what is lacking: it can be inspected, but not trained on
+
+    def __post_init__(self) -> None:
+        expected = len(self), len(self.label_names)
+        for name in ("labels", "candidates", "ignored"):
+            if (matrix := getattr(self, name)) is not None and np.shape(matrix) != expected:
+                raise InputError(f"{self.name}: {name} have shape {np.shape(matrix)}; give {expected}, a row an input.")
 
     def __len__(self) -> int:
         return len(self.inputs)

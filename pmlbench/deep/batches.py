@@ -29,6 +29,8 @@ def loaded(batches: Sequence[Indices], load: Callable[[Indices], Loaded], device
         yield from map(load, batches)
         return
     with ThreadPoolExecutor(1) as thread:
+        if device.type == "cuda":  # a new thread starts on the first GPU, and would pin its memory there
+            thread.submit(torch.cuda.set_device, device.index or 0)
         ahead = thread.submit(load, batches[0])
         for rows in batches[1:]:
             ready, ahead = ahead.result(), thread.submit(load, rows)

@@ -49,11 +49,11 @@ class DeepMethod(Method):
     hidden: Count | Auto | None = "auto"  # of a decoder's feed-forward layer
     epochs: Count | Auto = "auto"  # the most in a phase
     patience: Count | Auto = "auto"  # epochs without improvement that end a phase
-    lr: Positive | Auto = "auto"
+    lr: Positive | Auto = "auto"  # learning rate
     batch_size: Count = 32
     optimizer: OptimizerName = "adam"
     weight_decay: NonNegative = 5e-5
-    schedule: Schedule = "constant"  # over each phase
+    schedule: Schedule = "constant"  # constant, cosine or one-cycle, over each phase
     ema: ProperFraction = 0.0  # decay of a weight average that stands in for the model; 0 is none
     augment: bool = True  # false makes every view the plain one
     feature_dropout: ProperFraction | Auto = "auto"  # share of features that the strong view drops, without images

@@ -25,6 +25,14 @@ def build_optimizer(
     return adam(parameters, lr, weight_decay=weight_decay, fused=fused)
 
 
+def match_layouts(optimizer: torch.optim.Optimizer) -> None:
+    """Lay each loaded moment out as its parameter is. A fused step pairs them by their order in memory."""
+    for parameter, state in optimizer.state.items():
+        for key, value in state.items():
+            if isinstance(value, torch.Tensor) and value.shape == parameter.shape:
+                state[key] = torch.empty_like(parameter, dtype=value.dtype, device=value.device).copy_(value)
+
+
 def rate_factor(schedule: Schedule, done: float) -> float:
     """Return the factor on the learning rate when the share `done` of a phase's steps has been taken."""
     if schedule == "constant":

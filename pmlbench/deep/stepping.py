@@ -13,7 +13,7 @@ from pmlbench.arrays import Indices
 from pmlbench.deep.device import Precision, autocast, send
 from pmlbench.deep.hooks import Batch, Output, Phase, Task
 from pmlbench.deep.inputs import Inputs
-from pmlbench.deep.optimization import update_average
+from pmlbench.deep.optimization import match_layouts, update_average
 
 if TYPE_CHECKING:
     from pmlbench.deep.method import DeepMethod
@@ -103,6 +103,7 @@ class Stepper:
         self.restore(saved["weights"])
         for optimizer, state in zip(self.optimizers, saved["optimizers"], strict=True):
             optimizer.load_state_dict(state)
+            match_layouts(optimizer)
         if saved["scaler"]:
             self._scaler.load_state_dict(saved["scaler"])
         self._steps = saved["steps"]

@@ -25,6 +25,7 @@ from pmlbench.runner.job import Job, Material
 from pmlbench.runner.suite import Suite
 from pmlbench.runner.variants import Draft, drafts, is_built_in, resolved, source_digest
 from pmlbench.store.spec import ID_LENGTH, Problem, Protocol, Spec
+from pmlbench.text import join_list
 
 logger = logging.getLogger(__name__)
 
@@ -194,7 +195,7 @@ def _arguments(suite: Suite, name: str, spec: Spec, draft: Draft, method: Method
         **protocol.model_dump(include={"track", "backbone", "image_size", "grid", "scaling", "selection"}),
         "normalization": "none" if protocol.backbone and suite.normalization == "none" else None,
         "noise": spec.problem.noise,
-        "method": draft.method.name,
+        "method": [draft.method.name],
     }
     words = [_word(key, value) for key, value in flags.items() if value is not None]
     for key, value in draft.fixed.items():
@@ -204,4 +205,4 @@ def _arguments(suite: Suite, name: str, spec: Spec, draft: Draft, method: Method
 
 def _word(key: str, value: object) -> str:
     flag = f"--{key.replace('_', '-')}"
-    return flag if value is True else f"{flag}={','.join(value) if isinstance(value, list) else value}"
+    return flag if value is True else f"{flag}={join_list(value) if isinstance(value, list) else value}"

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 
 from pmlbench import progress
 from pmlbench.deep.device import choose_device
@@ -95,15 +96,24 @@ def run_suite(suite: Suite) -> Outcome:
 
 
 def _pending(jobs: list[Job], store: Store, keep_stale: bool) -> list[Job]:
-    records = [(job, store.record(job.spec.id)) for job in jobs]
-    stale = [(job, record) for job, record in records if record and is_stale(job, record)]
+    pending, stale = [], []
+    for job in jobs:
+        finished = store.record(job.spec.id)
+        if finished and not is_stale(job, finished):
+            continue
+        earlier = finished or store.stale(job.spec.id)
+        stale += [job] if earlier and is_stale(job, earlier) else []
+        if earlier and not is_stale(job, earlier):  # the edit has been undone
+            store.keep(earlier)
+        elif earlier and keep_stale:
+            store.keep(earlier.model_copy(update={"kept_for_source": job.source_digest}))
+        else:
+            pending.append(job)
     if stale:
-        names = ", ".join(sorted({job.spec.variant.method for job, _ in stale}))
+        names = ", ".join(sorted({job.spec.variant.method for job in stale}))
         fate = "kept, as asked" if keep_stale else "done again; --keep-stale would keep them"
         logger.info("The source of %s has changed, so %s will be %s.", names, counted(len(stale), "run"), fate)
-    for job, record in stale if keep_stale else []:
-        store.keep(record.model_copy(update={"kept_for_source": job.source_digest}))
-    return [job for job, record in records if record is None or (is_stale(job, record) and not keep_stale)]
+    return pending
 
 
 def _build_caches(suite: Suite, jobs: list[Job]) -> None:
@@ -117,6 +127,7 @@ def _build_caches(suite: Suite, jobs: list[Job]) -> None:
     for (_, takes), job in needs.items():
         materials.reader(job.material, job.spec.protocol, takes, np.arange(0), device)
     materials.forget()
+    torch.cuda.empty_cache()  # the workers will need that memory
 
 
 def _carry_out(suite: Suite, jobs: list[Job], store: Store) -> Generator[Job, None, None]:

@@ -171,7 +171,7 @@ def _read(path: Path, heirs: tuple[Path, ...]) -> Suite:
     if path.resolve() in heirs:
         raise InputError(f"{path} extends itself; remove one `extends`.")
     try:
-        suite = _validated(Suite, tomllib.loads(read_text(path)), path)
+        suite = _validated(Suite, tomllib.loads(read_text(path).replace("\xa0", " ")), path)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}; correct that line.") from None
     suite = suite if path.parent == BUILT_IN else _anchored(suite, path.parent)

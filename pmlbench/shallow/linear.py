@@ -30,7 +30,7 @@ class Iterate:
 class LinearMethod(Method):
     """A method whose `fit` sets `coef_` [C, d] and `intercept_` [C], which apply to unscaled features."""
 
-    standardize: bool = True  # scale each feature to deviation 1; the runner turns it off, as it sees to scaling
+    standardize: bool = True  # scale each feature to deviation 1; on in Python, off in the runner
     intercept: Intercept = "free"  # free, penalised (a column of ones) or none
 
     @classmethod

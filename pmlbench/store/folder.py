@@ -19,7 +19,7 @@ from pmlbench.store.spec import ID_LENGTH, Spec
 
 logger = logging.getLogger(__name__)
 
-RECORD, FAILURE, PLAN = "record.json", "failure.json", "plan.json"
+RECORD, FAILURE, PLAN, STALE = "record.json", "failure.json", "plan.json", "stale.json"
 SCORES, HISTORY, LOG, CHECKPOINT = "scores.npz", "history.json", "log.txt", "checkpoint.safetensors"
 BOARD_RECORDS = "records"  # where a board keeps its runs
 
@@ -84,22 +84,28 @@ class Store:
         if not self.file(spec.id, PLAN).exists():
             self.write(spec.id, PLAN, to_bytes(Entry(spec=spec)))
 
+    def stale(self, run: str) -> Record | None:
+        return self._read(run, STALE, Record)
+
     def begin(self, run: str) -> None:
-        """Clear what an earlier attempt left, but for its checkpoint and its log."""
+        """Clear an earlier attempt's failure. A stale record is set aside until there is a new result."""
         with self.writing():
+            if self.record(run):
+                self.file(run, RECORD).replace(self.file(run, STALE))
             for path in (self.file(run, RECORD), self.file(run, FAILURE), *(self.root / run).glob(".*.partial")):
                 path.unlink(missing_ok=True)
 
     def finish(self, record: Record, scores: Scores, history: dict[str, Any]) -> None:
         run = record.spec.id
+        self.file(run, STALE).unlink(missing_ok=True)  # its scores are about to go
         self.write(run, SCORES, scores.to_bytes())
         self.write(run, HISTORY, json.dumps(history, default=str).encode())
         self.keep(record)
-        for name in (CHECKPOINT, FAILURE, PLAN):
-            self.file(run, name).unlink(missing_ok=True)
 
     def keep(self, record: Record) -> None:
         self.write(record.spec.id, RECORD, to_bytes(record.sealed()))
+        for name in (CHECKPOINT, FAILURE, PLAN, STALE):
+            self.file(record.spec.id, name).unlink(missing_ok=True)
 
     def fail(self, spec: Spec, cause: str) -> None:
         self.write(spec.id, FAILURE, to_bytes(Failure(spec=spec, cause=cause)))

@@ -53,6 +53,8 @@ SAVED = {
     "yes and no": "height,weight,café,tag_b\n1.5,-20,yes,No\n0.25,1234.5,no,YES\n3,1e-3,TRUE,True\n",
     "signs": "height,weight,café,tag_b\n1.5,−20,+1,-1\n.25,1234.5,-1,1\n3,0.001,1.0,1\n",
     "ticks": "height,weight,café,tag_b\n1.5,-20,x,\n0.25,1234.5,,X\n3,0.001,x,x\n",
+    "a row of totals": CLEAN + "Total,1214.5,2,2\n",
+    "ids with a point": "".join(f"{a},{b}\n" for a, b in zip(["ID", 1.0, 2.0, 3.0], CLEAN.split(), strict=True)),
     "no last line end": CLEAN.strip(),
 }
 
@@ -128,6 +130,7 @@ def test_a_test_file_is_found_by_its_name_and_may_order_its_columns_differently(
         ("x;a;b\n1,234;1;0\n2;0;1\n", {}, "--decimal"),
         ("x,labels\n1,red wine\n2,red\n", {"labels": None}, "--separator"),
         ("x,a,a\n1,1,0\n", {}, 'more than one label named "a"'),
+        ("id,x,labels\nno.,-,\n1,5,a\n2,6,b\n", {"labels": None}, "line 2.*no instance"),
         ("x,a,b\n", {}, "no rows"),
         ("\n", {}, "empty"),
         ("a,b\0\0\0", {}, "not a text file"),

@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 import pmlbench
+from pmlbench.authoring.conformance import Recorder
 from pmlbench.data.images import ImageArray
 from pmlbench.deep.backbones import Backbone, load_backbone
 from pmlbench.deep.features import cached_tokens
@@ -123,3 +124,15 @@ def test_dropout_drops_at_its_rate_independently_and_keeps_the_mean(rate):
     assert values.unique().tolist() == pytest.approx([0, 1 / (1 - rate)], rel=1e-4)
     assert values.mean() == pytest.approx(1, abs=0.01)
     assert (values[1:] * values[:-1]).mean() == pytest.approx(1, abs=0.02)
+
+
+def test_fine_tuning_resumes_to_the_same_bits_although_its_weights_are_channels_last():
+    inputs, candidates = ImageRows(PIXELS, backbone()), np.eye(4, 3, dtype=np.int32)
+
+    def fit(monitor):
+        method = pmlbench.create("bce", epochs=2, random_state=0, device="cpu")
+        return method.fit(inputs, candidates, monitor=monitor).decision_function(inputs)
+
+    whole = Recorder([])
+
+    np.testing.assert_array_equal(fit(whole), fit(Recorder(whole.checkpoints[:1])))

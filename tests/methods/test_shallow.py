@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import RidgeCV
-from sklearn.neighbors import kneighbors_graph
+from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 
 import pmlbench
@@ -87,13 +87,15 @@ def test_ridge_equals_scikit_learns_leave_one_out_ridge(rows, width):
 @pytest.mark.parametrize("index", range(2))
 def test_plains_graphs_and_propagation_are_golden(golden, index):
     inputs, case = golden("plain")["inputs"], golden("plain")["cases"][index]
-    candidates, expected = np.array(inputs["candidates"]), case["expected"]
-    predictions = np.array(inputs["predictions"]) if index else candidates
-    exact, steps = (pmlbench.create("plain", propagation=one, **case["params"]) for one in ("exact", "steps"))
+    candidates, expected = torch.tensor(inputs["candidates"]).double(), case["expected"]
+    predictions = torch.tensor(inputs["predictions"]) if index else candidates
+    exact, steps = (
+        pmlbench.create("plain", propagation=one, device="cpu", **case["params"]) for one in ("exact", "steps")
+    )
     for method in (exact, steps):
-        method._prepare(as_inputs(inputs["X_train"]), candidates, torch.device("cpu"), 0)
+        method._prepare(as_inputs(inputs["X_train"]), candidates.numpy(), torch.device("cpu"), 0)
 
-    assert_golden(exact.instance_graph_.toarray(), expected["instance_graph"])
+    assert_golden(exact.instance_graph_.to_dense(), expected["instance_graph"])
     assert_golden(exact.label_graph_, expected["label_graph"])
     assert_golden(exact.propagate(predictions), expected["minimiser"])
     assert_golden(plain.rescaled(exact.propagate(predictions), candidates), expected["targets_exact"])
@@ -103,6 +105,7 @@ def test_plains_graphs_and_propagation_are_golden(golden, index):
 def test_neighbours_found_in_blocks_are_scikit_learns():
     features = np.random.default_rng(0).normal(size=(1500, 6))
 
-    graph = nearest_by_cosine(torch.tensor(features), 4)
+    _, columns = nearest_by_cosine(torch.tensor(features), 4)
 
-    np.testing.assert_array_equal(graph.toarray() != 0, kneighbors_graph(features, 4, metric="cosine").toarray())
+    expected = NearestNeighbors(n_neighbors=4, metric="cosine").fit(features).kneighbors(return_distance=False)
+    np.testing.assert_array_equal(columns, expected)

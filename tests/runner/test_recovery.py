@@ -215,6 +215,16 @@ def test_an_edited_plugin_is_run_again_unless_its_runs_are_kept(cli, flags):
 
 
 @pytest.mark.usefixtures("in_process")
+def test_an_edit_that_breaks_a_plugin_does_not_lose_its_results(cli, flags):
+    statuses = []
+    for source in (PLUGIN, PLUGIN.replace("time.sleep(0.4)", "1 / 0"), PLUGIN):
+        Path("plugin.py").write_text(source)
+        statuses.append(cli("run", *flags, "--method", "naps", "--seeds", 1).status)
+
+    assert (statuses, len(attempts()), cli("verify").status) == ([0, 1, 0], 2, 0)
+
+
+@pytest.mark.usefixtures("in_process")
 def test_tensorboard_gets_a_point_an_epoch(cli, flags):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 

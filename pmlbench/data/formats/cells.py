@@ -30,7 +30,7 @@ _SEPARATORS = ";|,\n"
 
 def fold(text: str) -> str:
     """Return text without the differences that people do not mean: case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def tidy(cell: str) -> str:

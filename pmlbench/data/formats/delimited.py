@@ -66,6 +66,11 @@ def annotate(path: Path, sheet: Spreadsheet, options: TableOptions, *, image_col
     test_rows = _test_rows(sheet, left)
     for index in _take(left, [index for index in left if _is_id(sheet, index)]):
         sheet.reading.append(f'"{sheet.names[index]}" identifies the rows, and is no feature')
+        odd = [row for row, cell in enumerate(sheet.cells(index)) if not cells.is_number(cell)]
+        if len(odd) == 1 and len(sheet.rows) > 2:
+            raise InputError(
+                f"{sheet.place(index)(odd[0])}: this row alone has no number; remove it if it is no instance."
+            )
     # A count is of the columns as they stand. A pattern does not reach those already taken.
     counted = columns.is_count(options.labels)
     chosen = {"labels": columns.choose(path, left, options.labels, "--labels")} if counted else {}
@@ -116,7 +121,9 @@ def _is_id(sheet: Spreadsheet, index: int) -> bool:
         return False
     column, cut = sheet.cells(index), sheet.first_test_row or 0
     unique = all(len(set(part)) == len(part) for part in (column[:cut], column[cut:]))
-    return unique and not _is_binary(column) and not any(re.fullmatch(r"[-+]?\d*[.,]\d+", cell) for cell in column)
+    return (
+        unique and not _is_binary(column) and not any(re.fullmatch(r"[-+]?\d*[.,]0*[1-9]\d*", cell) for cell in column)
+    )
 
 
 def _test_rows(sheet: Spreadsheet, left: dict[int, str]) -> Indices | None:

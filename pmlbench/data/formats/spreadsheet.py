@@ -15,6 +15,7 @@ from pmlbench.errors import InputError
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}  # a tie goes to the first
 _SAMPLED_LINES = 100
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean")
 
 Line = tuple[int, list[str]]
 
@@ -71,6 +72,12 @@ def _parse(path: Path, text: str) -> Spreadsheet:
     else:
         names, body = [""] * width, lines[start:]
         reading.append("there is no header")
+    while (
+        body
+        and fold(body[-1][1][0]).rstrip(":") in _SUMMARIES
+        and sum(line[1][0] == body[-1][1][0] for line in body) == 1
+    ):
+        reading.append(f"line {body.pop()[0]} was taken as a summary of the others")
     if not body:
         raise InputError(f"{path} has a header but no rows; give a file with a row for each instance.")
     return _rectangular(path, names, body, Spreadsheet([], [], [], delimiter, reading))
