@@ -31,8 +31,18 @@ class Registry(Generic[Entry]):
         self._entries: dict[str, Entry] = {}
         self._discovered = False
 
-    def add(self, name: str, entry: Entry) -> None:
-        """Register `entry`. Only the same definition, run again as in a notebook, may replace a name."""
+    def adding(self, name: str) -> Callable[[Any], Any]:
+        """Return a class decorator that registers a class, and tells it its name."""
+
+        def decorate(entry: Any) -> Any:
+            self._add(name, entry)
+            entry.name = name
+            return entry
+
+        return decorate
+
+    def _add(self, name: str, entry: Entry) -> None:
+        """Only the same definition, run again as in a notebook, may replace a name."""
         if not _origin(entry).startswith(f"{self._package}."):
             self._discover()  # built-in names come first, so that a clash is blamed on the newcomer
         present = self._entries.get(name.lower())
@@ -78,13 +88,7 @@ methods: "Registry[type[Method]]" = Registry(
 
 def register(name: str) -> Callable[[MethodType], MethodType]:
     """Return a class decorator that makes a method available as `name`, in any letter case."""
-
-    def decorate(method: MethodType) -> MethodType:
-        methods.add(name, method)
-        method.name = name
-        return method
-
-    return decorate
+    return methods.adding(name)
 
 
 def list_methods() -> list[str]:

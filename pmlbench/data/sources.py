@@ -86,13 +86,7 @@ sources: Registry[type[Source]] = Registry(
 
 def register_dataset(name: str) -> Callable[[SourceType], SourceType]:
     """Return a class decorator that makes a data set available as `name`."""
-
-    def decorate(source: SourceType) -> SourceType:
-        sources.add(name, source)
-        source.name = name
-        return source
-
-    return decorate
+    return sources.adding(name)
 
 
 def can_find(name: str) -> bool:

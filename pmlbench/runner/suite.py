@@ -62,6 +62,9 @@ class _Section(BaseModel):
         if not isinstance(values, dict):
             return values
         matched = {key.strip().lower().replace("-", "_").replace(" ", "_"): value for key, value in values.items()}
+        for plural in ("datasets", "methods", "plugins"):  # as people write a list; a table of datasets is sections
+            if isinstance(matched.get(plural), list | str) and plural[:-1] not in matched:
+                matched[plural[:-1]] = matched.pop(plural)
         if unknown := [key for key in matched if key not in cls.model_fields]:
             raise unknown_name("key", unknown[0], cls.model_fields)
         return matched

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
-from pmlbench.arrays import Floats
 from pmlbench.shallow.design import Design
 
 _TINY = torch.finfo(torch.float64).eps  # a single row leaves no degree of freedom to divide by
@@ -47,23 +46,16 @@ class LeastSquares:
         """Return the strength with the least squared leave-one-out error, summed over rows and labels."""
         strengths = self._strengths()
         errors = torch.zeros_like(strengths)
-        for _, index, residuals in self._leave_one_out_residuals(strengths):
+        for index, residuals in self._leave_one_out_residuals(strengths):
             errors[index] += residuals.square().sum()
         return float(strengths[errors.argmin()])
-
-    def leave_one_out_scores(self, strength: float) -> Floats:
-        """Return scores [n, C], each row's from the ridge regression on all other rows."""
-        scores = self.Y + self.bias
-        for rows, _, residuals in self._leave_one_out_residuals(scores.new_tensor([strength])):
-            scores[rows] -= residuals
-        return scores.cpu().numpy()
 
     def _strengths(self) -> torch.Tensor:
         """Four to a decade, for four decades either side of the mean eigenvalue."""
         return self.gram.mean_eigenvalue * torch.logspace(-4, 4, 33, dtype=torch.float64, device=self.design.device)
 
-    def _leave_one_out_residuals(self, strengths: torch.Tensor) -> Iterator[tuple[slice, int, torch.Tensor]]:
-        """Yield a block's rows, a strength's index, and the training residuals divided by one minus the leverage."""
+    def _leave_one_out_residuals(self, strengths: torch.Tensor) -> Iterator[tuple[int, torch.Tensor]]:
+        """Yield a strength's index, and a block's training residuals divided by one minus the leverage."""
         E = self.gram.eigenvectors
         inverses = 1 / (self.gram.eigenvalues[:, None] + strengths)  # [r, strengths]
         rotated_B = E.T @ self.B
@@ -72,4 +64,4 @@ class LeastSquares:
             slack = (1 - self._has_bias / self.design.rows - rotated.square() @ inverses).clamp(min=_TINY)
             for index in range(len(strengths)):
                 residuals = self.Y[rows] - rotated @ (inverses[:, index, None] * rotated_B)
-                yield rows, index, residuals / slack[:, index, None]
+                yield index, residuals / slack[:, index, None]

@@ -22,7 +22,7 @@ set = { margin = 0.1 }
 TYPED = """\ufeff# my suite
 
 Dataset = "digits"
-METHOD = "bce, été"
+METHODS = "bce, été"
 "image-size" = "16"
 selection = " Clean-Val "
 set = { lr = 0.01, "bce.epochs" = 2 }

@@ -55,13 +55,7 @@ protocols: Registry[type[Noise]] = Registry("noise protocol", "pmlbench.data.noi
 
 def register_noise(name: str) -> Callable[[NoiseType], NoiseType]:
     """Return a class decorator that makes a protocol available as `name`."""
-
-    def decorate(protocol: NoiseType) -> NoiseType:
-        protocols.add(name, protocol)
-        protocol.name = name
-        return protocol
-
-    return decorate
+    return protocols.adding(name)
 
 
 def parse_noise(spec: str) -> Noise:
