@@ -154,3 +154,12 @@ def test_sweeps_stand_outside_the_ranking_as_a_curve_a_heat_map_and_ticks(cli):
     assert rows.index(["one", "2", "92.0"]) < rows.index(["one", "10", "100.0"])
     assert ["flags", "", "✓", "80.0"] in rows
     assert len(list(Path("board/plots").glob("*-sweep-*.svg"))) == 2
+
+
+def test_a_board_can_take_a_joined_result_in_place(cli):
+    stored([record("old", 60), record("old", 50, noise="uniform:0.8")], "old")
+    cli("leaderboard", "--store", "old", "--out", "published", "--no-plots")
+    stored([record("mine", 70)])
+
+    assert cli("leaderboard", "--store", "runs", "--store", "published", "--out", "published", "--no-plots").status == 0
+    assert list(pmlbench.load_results("published").method) == ["mine", "old", "old"]
