@@ -8,13 +8,14 @@ from typing import Any
 import pandas as pd
 
 from pmlbench.digests import digest_json
-from pmlbench.store.folder import Store
+from pmlbench.store.folder import Store, collector_paused
 from pmlbench.store.record import Record
 from pmlbench.store.spec import Spec
 
 _FIRST_COLUMNS = ["dataset", "track", "method", "noise", "seed", "selection", "map", "ece", "seconds"]
 
 
+@collector_paused()
 def load_results(store: str | Path, *, all_trials: bool = False) -> pd.DataFrame:
     """Return the finished runs of a store or a board: a row for each seed's selected trial, or for every trial.
 

@@ -1,5 +1,6 @@
 """A store: a folder of plain files, with a sub-folder a run."""
 
+import gc
 import json
 import logging
 import re
@@ -38,6 +39,18 @@ class Contents:
     damaged: list[Path] = field(default_factory=list)
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Records form no cycles, and searching the growing heap for some makes reading slower than linear."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Store:
     """Reads and writes runs. Every file appears whole or not at all, and a run's record appears last."""
 
@@ -54,6 +67,7 @@ class Store:
             raise InputError(f"there is no store at {self.path}; give the folder that `pmlbench run --store` wrote.")
         return sorted(path.name for path in self.root.iterdir() if re.fullmatch(f"[0-9a-f]{{{ID_LENGTH}}}", path.name))
 
+    @collector_paused()
     def read(self) -> Contents:
         """Return every run. A damaged one is reported, and does not stop the others."""
         contents = Contents()
