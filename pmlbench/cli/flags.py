@@ -66,6 +66,7 @@ READING = _group(
     orientation=(str, "AXIS", "Whether instances are a label matrix's rows or columns."),
     decimal=(str, "MARK", "The decimal mark of a CSV file: point or comma."),
     separator=(str, "TEXT", "What stands between the labels of a list, such as ';' or space."),
+    header=(int, "LINE", "The line of a CSV file that names its columns, or 0 if none does."),
     difficult=(str, "RULE", "VOC's difficult objects: present (the default) or ignore."),
     skip_broken=(bool, None, "Leave out missing and broken images instead of stopping."),
     plugin=(list[Path], "FILE", "A Python file that registers methods, data sets or noise protocols."),

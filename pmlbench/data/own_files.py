@@ -2,15 +2,15 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
 
+from pmlbench.arrays import Binary
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.formats import containers, delimited, read_table, spreadsheet, with_test_file
-from pmlbench.data.formats.cells import fold
+from pmlbench.data.formats.cells import fold, is_image_name, is_number
 from pmlbench.data.formats.coco import read_coco
 from pmlbench.data.images import SUFFIXES, ImageFiles
 from pmlbench.data.sources import DataOptions
@@ -84,30 +84,72 @@ class _Finder:
 
 
 def _from_spreadsheet(name: str, paths: list[Path], find: _Finder, options: TableOptions) -> Dataset | None:
-    sheet = spreadsheet.parse({path: read_text(path) for path in paths})
-    column = _image_column(sheet, find)
+    sheet = spreadsheet.parse({path: read_text(path) for path in paths}, options.header)
+    column = _image_column(paths[0], sheet, delimited.undropped(paths[0], sheet, options), find)
     if column is None:
         return None
     annotation = delimited.annotate(paths[0], sheet, options, image_column=column)
     if "" in (names := sheet.cells(column)):
         raise InputError(f"{sheet.place(column)(names.index(''))}: found nothing; name that row's image.")
-    return Dataset(
+    files = [*map(find, names)]
+    if any(is_number(sheet.rows[0][index]) for index in annotation.rest) and not any(map(Path.is_file, files)):
+        return None  # features that were extracted from images kept elsewhere
+    dataset = Dataset(
         name=name,
-        inputs=ImageFiles([*map(find, names)]),
+        inputs=ImageFiles(files),
         label_names=annotation.label_names,
         labels=annotation.labels,
         candidates=annotation.candidates,
         test_rows=annotation.test_rows,
         reading=(*sheet.reading, f'images: "{sheet.names[column]}"'),
+        problems=tuple(sheet.problems),
     )
+    return _one_row_an_image(dataset, files)
 
 
-def _image_column(sheet: spreadsheet.Spreadsheet, find: _Finder) -> int | None:
-    for column in range(len(sheet.names)):
-        if 2 * sum(cell.lower().endswith(SUFFIXES) for cell in sheet.cells(column)) > len(sheet.rows):
+def _image_column(path: Path, sheet: spreadsheet.Spreadsheet, names: dict[int, str], find: _Finder) -> int | None:
+    for column in names:
+        if 2 * sum(map(is_image_name, sheet.cells(column))) > len(sheet.rows):
             return column
-    first: Sequence[str] = sheet.cells(0)[:5]  # names may lack their suffix
-    return 0 if len(set(first)) == len(first) and all(find(cell).is_file() for cell in first) else None
+
+    def names_files(column: int) -> bool:  # which may lack their suffix
+        cells = set(sheet.cells(column))
+        return len(cells) > min(2, len(sheet.rows) - 1) and all(find(cell).is_file() for cell in sorted(cells)[:5])
+
+    fitting = list(filter(names_files, names))
+    fitting = [column for column in fitting if names[column]] or fitting  # pandas' index has no name
+    if len(fitting) > 1:
+        both = " and ".join(f'"{names[column]}"' for column in fitting[:2])
+        raise InputError(f"{path}: both {both} could name the images; leave one out with --drop.")
+    return next(iter(fitting), None)
+
+
+def _one_row_an_image(dataset: Dataset, files: list[Path]) -> Dataset:
+    """Join the rows of a file that has one for each image and label. An image in both splits stays, to be refused."""
+    tested = np.isin(np.arange(len(files)), [] if dataset.test_rows is None else dataset.test_rows)
+    places: dict[tuple[Path, bool], int] = {}
+    rows = [places.setdefault(key, len(places)) for key in zip(files, tested, strict=True)]
+    if len(places) == len(files):
+        return dataset
+
+    def joined(matrix: Binary | None) -> Binary | None:
+        if matrix is None:
+            return None
+        union = np.zeros((len(places), matrix.shape[1]), np.int32)
+        np.maximum.at(union, rows, matrix)
+        return union
+
+    return replace(
+        dataset,
+        inputs=ImageFiles([file for file, _ in places]),
+        labels=joined(dataset.labels),
+        candidates=joined(dataset.candidates),
+        test_rows=None if dataset.test_rows is None else np.flatnonzero([is_test for _, is_test in places]),
+        problems=(
+            *dataset.problems,
+            f"{len(files)} rows name {len(places)} images; each has the labels of all its rows.",
+        ),
+    )
 
 
 def _from_coco(name: str, paths: list[Path], find: _Finder) -> Dataset:

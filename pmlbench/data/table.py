@@ -21,6 +21,7 @@ class TableOptions:
     orientation: str | None = None  # `--orientation`: instances are the label matrix's "rows" or "columns"
     decimal: str | None = None  # `--decimal`: the decimal mark, "point" or "comma"
     separator: str | None = None  # `--separator`: what stands between the labels of a list, such as ";" or "space"
+    header: int | None = None  # `--header`: the line of a CSV file that names the columns, or 0 for none
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

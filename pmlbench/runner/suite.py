@@ -86,6 +86,7 @@ class DataSection(_Section):
     orientation: Annotated[Literal["rows", "columns"] | None, Word] = None
     decimal: Annotated[Literal["point", "comma"] | None, Word] = None
     separator: str | None = None
+    header: Annotated[int, Field(ge=0)] | None = None
 
     def options(self) -> DataOptions:
         table = TableOptions(**self.model_dump(include=set(TableOptions.__dataclass_fields__)))

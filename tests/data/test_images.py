@@ -91,6 +91,32 @@ def test_an_image_in_both_splits_is_refused_by_name(cli):
     assert "a.png is listed for both training and testing" in result.err
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",image_id,labels\n0,2,\n1,0,sun\n2,1,sea;sun\n",
+        "2.jpg,\n0.jpg,sun\n1.jpg,sea;sun\n",
+        "2.jpg,,\n0.jpg,,x\n1.jpg,x,x\n",
+        "file,labels\n2.jpg,\n0.jpg,sun\n1.jpg,sun\n1.jpg,sea\n",
+    ],
+    ids=["an index and ids", "no header", "ticks", "a row a label"],
+)
+def test_each_image_gets_its_own_labels(text):
+    draw("own/0.jpg", "own/1.jpg", "own/2.jpg")
+    write("own/list.csv", text)
+
+    dataset = load_dataset("own", DataOptions())
+
+    assert [path.stem for path in dataset.inputs.paths] == ["2", "0", "1"]
+    assert dataset.labels.tolist() == [[0, 0], [0, 1], [1, 1]]
+
+
+def test_features_beside_file_names_are_a_table(cli):
+    write("features.csv", "file,f1,f2,labels\nq.jpg,0.1,2,sun\nr.jpg,0.2,3,sea\n")
+
+    assert json.loads(cli("inspect", "features.csv", "--drop", "file", "--json").out)["features"] == 2
+
+
 def coco(images, annotations):
     return json.dumps(
         {

@@ -68,10 +68,22 @@ def test_a_stored_split_and_real_candidates_are_kept(read):
     assert table.candidates.tolist() == [[1, 1]] * 4 + [[1, 0]]
 
 
-def test_a_split_stored_as_row_numbers_is_kept(read):
-    table = read({"data": X, "target": Y, "train_idx": np.array([[1, 3, 5]]), "test_idx": np.array([[4, 2]])})
+@pytest.mark.parametrize(
+    "split",
+    [
+        {"train_idx": np.array([[1, 3, 5]]), "test_idx": np.array([[4, 2]])},
+        {"train_idx": np.array([[0, 2, 4]]), "test_idx": np.array([[3, 1]])},
+        {"test_mask": np.array([[0, 1, 0, 1, 0]])},
+    ],
+)
+def test_a_split_stored_as_row_numbers_or_a_mask_is_kept(read, split):
+    assert read({"data": X, "target": Y, **split}).test_rows.tolist() == [1, 3]
 
-    assert table.test_rows.tolist() == [1, 3]
+
+def test_named_matrices_keep_their_splits(read):
+    table = read({"trainData": X, "trainTags": Y, "testData": X, "testTags": 1 - Y}, labels="testTags,trainTags")
+
+    assert table.labels.tolist() == Y.tolist() + (1 - Y).tolist()
 
 
 def test_a_square_label_matrix_needs_the_orientation_option(read):

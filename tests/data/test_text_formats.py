@@ -45,6 +45,9 @@ SAVED = {
     "all quoted": with_lines(CLEAN, lambda line: '"' + line.replace(",", '","') + '"'),
     "blank rows": CLEAN.replace("\n", "\n\n,,,\n"),
     "a title": "My data, 2026\n\n" + CLEAN,
+    "a title with commas": "Exported by Ann, March, 2026\n# made by x, on y, at z, with v2, again\n" + CLEAN,
+    "a year for a title": "2026,,,\n" + CLEAN,
+    "thousands of empty columns": with_lines(CLEAN, lambda line: line + "," * 16_000),
     "a padded title": "My data,,,\n" + CLEAN,
     "empty last columns": with_lines(CLEAN, lambda line: line + ",,"),
     "an index from pandas": "".join(f"{a},{b}\n" for a, b in zip(["", 0, 1, 2], CLEAN.split(), strict=True)),
@@ -79,12 +82,45 @@ def test_a_file_with_no_header_keeps_its_first_row(delimiter):
         (["café", "TAG_B", '"tag_b,café"'], None),
         (["['café']", "['tag_b']", "\"['café', 'tag_b']\""], None),
         (["café", "tag_b", "café tag_b"], "space"),
+        (["café", "tag_b", '"c(""café"", ""tag_b"")"'], None),
+        (["[np.str_('café')]", "{'tag_b'}", "\"('café', 'tag_b')\""], None),
     ],
 )
 def test_a_column_of_label_lists(cells, separator):
     rows = [f"{a},{b},{cell}\n" for (a, b), cell in zip(FEATURES, cells, strict=True)]
 
     assert_clean(read("height,weight,labels\n" + "".join(rows), separator=separator))
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "expected"),
+    [
+        ('x,labels\n1,"[1, 0, 1]"\n2,"[0, 1, 0]"', None, [[1, 0, 1], [0, 1, 0]]),
+        ("x,labels\n1,\"['a', 'b']\"\n2,NA\n3,set()\n4,['b']", None, [[1, 1], [0, 0], [0, 0], [0, 1]]),
+        ("400,410,420,labels\n1.5,2,1,sun\n2.5,3,0,sea", -1, [[0, 1], [1, 0]]),
+        ("0,1,2,0,1\n1.5,2,1,0,1\n2.5,3,0,1,0", -2, [[0, 1], [1, 0]]),
+        ("red,big,yes,no\nblue,small,no,yes\nred,big,yes,no", -2, [[1, 0], [0, 1], [1, 0]]),
+        ("agg,w,a,b\nmax,2,1,0\nmin,3,0,1\nmean,8,1,1", -2, [[1, 0], [0, 1], [1, 1]]),
+        ("1.5,2,a;b\n2.5,3,b;c", -1, [[1, 1, 0], [0, 1, 1]]),
+        ("x,y\n1,0\n2,1", "y", [[0], [1]]),
+    ],
+    ids=range(8),
+)
+def test_no_row_is_lost_or_gained(text, labels, expected):
+    assert read(text, labels=labels).labels.tolist() == expected
+
+
+def test_a_header_that_could_be_data_is_reported_and_an_option_settles_it():
+    text = "0,1,2,0,1\n1,2,1,0,1\n2,3,0,1,0\n"
+
+    assert "--header 0" in read(text, labels=-2).problems[0]
+    assert [len(read(text, labels=-2, header=line).labels) for line in (0, 1)] == [3, 2]
+
+
+def test_two_values_that_are_both_words_for_true_stay_apart_and_a_time_is_no_libsvm_pair():
+    table = read("time,chromosome,is_test,a\n12:30,X,no,1\n13:30,Y,yes,0\n", labels="a", drop="time")
+
+    assert (table.features.tolist(), table.test_rows.tolist()) == ([[0], [1]], [1])
 
 
 def test_nominal_features_are_one_hot_and_missing_values_are_reported():
@@ -131,6 +167,8 @@ def test_a_test_file_is_found_by_its_name_and_may_order_its_columns_differently(
         ("x,labels\n1,red wine\n2,red\n", {"labels": None}, "--separator"),
         ("x,a,a\n1,1,0\n", {}, 'more than one label named "a"'),
         ("id,x,labels\nno.,-,\n1,5,a\n2,6,b\n", {"labels": None}, "line 2.*no instance"),
+        ('x,note,a,b\n1,",1,0\n2,",0,1\n3,,1,1\n', {}, "line 2.*whole rows"),
+        ('x,labels\n1,a\n2,"a,b', {"labels": None}, "line 3.*never closed"),
         ("x,a,b\n", {}, "no rows"),
         ("\n", {}, "empty"),
         ("a,b\0\0\0", {}, "not a text file"),

@@ -11,7 +11,7 @@ from pmlbench.data.table import ColumnSpec, Table, TableOptions
 from pmlbench.errors import InputError, unknown_name
 from pmlbench.text import counted, read_text
 
-_TRAINING_WORD = re.compile(r"(?<![a-z])train(?:ing)?(?![a-z])", re.IGNORECASE)
+_TRAINING_WORD = re.compile(r"(?:(?<![a-zA-Z])t|(?<![A-Z])T)(?i:rain(?:ing)?)(?![a-z])")
 _CHOICES = {"orientation": ("rows", "columns"), "decimal": ("point", "comma")}
 
 
@@ -25,6 +25,7 @@ def read_table(
     orientation: str | None = None,
     decimal: str | None = None,
     separator: str | None = None,
+    header: int | None = None,
 ) -> Table:
     """Read a MATLAB, NumPy, ARFF, LIBSVM or CSV file. Where it is ambiguous, `InputError` names the option to give.
 
@@ -39,6 +40,7 @@ def read_table(
         orientation=orientation,
         decimal=decimal,
         separator=separator,
+        header=header,
     )
     for key, choices in _CHOICES.items():
         if (value := getattr(options, key)) not in (None, *choices):
@@ -48,8 +50,11 @@ def read_table(
         table = _read(paths, options)
     except MemoryError:
         raise InputError(f"{path} does not fit in this machine's memory; read a part of it.") from None
-    split = (f"the test rows are those of {paths[1].name}",) if len(paths) > 1 else ()
-    return _checked(replace(table, name=name, reading=(*table.reading, *split)), paths[0])
+    split = [f"the test rows are those of {test.name}" for test in paths[1:]]
+    unread = [f"{other.name} is not read." for other in _beside(paths[0], "val", "valid", "validation", "dev")]
+    return _checked(
+        replace(table, name=name, reading=(*table.reading, *split), problems=(*table.problems, *unread)), paths[0]
+    )
 
 
 def with_test_file(path: Path, test_file: Path | None) -> tuple[str, list[Path]]:
@@ -57,9 +62,7 @@ def with_test_file(path: Path, test_file: Path | None) -> tuple[str, list[Path]]
     _require_file(path)
     if test_file is not None and str(test_file).lower() == "none":
         return path.stem, [path]
-    if test_file is None and _TRAINING_WORD.search(path.stem):
-        wanted = [f"{_TRAINING_WORD.sub(word, path.stem)}{path.suffix}".lower() for word in ("test", "testing")]
-        test_file = next((other for other in sorted(path.parent.iterdir()) if other.name.lower() in wanted), None)
+    test_file = test_file or next(iter(_beside(path, "test", "testing")), None)
     if test_file is None:
         return path.stem, [path]
     test_file = next((one for one in (test_file.expanduser(), path.parent / test_file) if one.exists()), test_file)
@@ -67,6 +70,14 @@ def with_test_file(path: Path, test_file: Path | None) -> tuple[str, list[Path]]
     if test_file.samefile(path):
         raise InputError(f"{path} is given for both training and testing; give another --test-file.")
     return _TRAINING_WORD.sub("", path.stem).strip("-_. ") or path.absolute().parent.name, [path, test_file]
+
+
+def _beside(path: Path, *splits: str) -> list[Path]:
+    """Return the files named as a training file is, but for one of these splits."""
+    if not _TRAINING_WORD.search(path.stem):
+        return []
+    wanted = [f"{_TRAINING_WORD.sub(split, path.stem)}{path.suffix}".lower() for split in splits]
+    return [other for other in sorted(path.parent.iterdir()) if other.name.lower() in wanted]
 
 
 def _require_file(path: Path) -> None:

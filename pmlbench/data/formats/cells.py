@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from pmlbench.arrays import Floats
+from pmlbench.data.images import SUFFIXES
 from pmlbench.errors import InputError
 from pmlbench.text import split_list
 
@@ -25,6 +26,8 @@ _NUMBER = {
     for mark, point, group in (("point", ".", ","), ("comma", ",", "."))
 }
 _PLAIN = re.compile(r"[-+0-9.eE\n]*")  # what NumPy converts by itself
+_EMPTY_LISTS = ("None", "set()", "character(0)")
+_QUOTED = re.compile(r"'([^']+)'|\"([^\"]+)\"")
 _SEPARATORS = ";|,\n"
 
 
@@ -39,6 +42,10 @@ def tidy(cell: str) -> str:
 
 def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(tidy(cell)) for pattern in _NUMBER.values())
+
+
+def is_image_name(cell: str) -> bool:
+    return cell.lower().endswith(SUFFIXES)
 
 
 def decimal_mark(columns: Iterable[tuple[Sequence[str], Place]], *, expects_point: bool) -> str:
@@ -80,15 +87,22 @@ def numbers(cells: Sequence[str], mark: str) -> tuple[Floats, list[int]]:
 
 
 def label_lists(cells: Sequence[str], separator: str | None, place: Place) -> list[list[str]]:
-    """Split each cell into label names. A cell may also be a list as Python or JSON writes it."""
-    bracketed = [re.fullmatch(r"[\[({](.*)[\])}]", cell, re.DOTALL) for cell in cells]
-    if all(match or not cell for match, cell in zip(bracketed, cells, strict=True)):
-        cells = [match[1] if match else "" for match in bracketed]
-        if any(cell.startswith(("'", '"')) for cell in cells):
-            return [[a or b for a, b in re.findall(r"'([^']+)'|\"([^\"]+)\"", cell)] for cell in cells]
+    """Split each cell into label names. A cell may also be a list as Python, R or JSON writes it."""
+    cells = ["" if fold(cell) in MISSING or cell in _EMPTY_LISTS else cell for cell in cells]
+    bracketed = [re.fullmatch(r"(?:c?\(|\[|\{)(.*)[\])}]", cell, re.DOTALL) for cell in cells]
+    if any(bracketed) and all(
+        match or not re.search(r"[,;|]", cell) for match, cell in zip(bracketed, cells, strict=True)
+    ):
+        cells = [match[1] if match else cell for match, cell in zip(bracketed, cells, strict=True)]
+        if any(_QUOTED.search(cell) for cell, match in zip(cells, bracketed, strict=True) if match):
+            return [[a or b for a, b in _QUOTED.findall(cell)] or [cell] * bool(cell) for cell in cells]
     mark = {"space": " ", "tab": "\t"}.get(separator or "", separator) or _separator(cells, place)
     lists = [split_list(cell) if mark == "," else cell.split(mark) for cell in cells]
-    return [[" ".join(name.split()) for name in names if fold(name) not in MISSING] for names in lists]
+    for row, names in enumerate(lists):
+        if any(name.count(a) != name.count(b) for name in names for a, b in ("()", "[]", "{}")):
+            raise InputError(f'{place(row)}: "{cells[row]}" splits inside brackets; write every list in one way.')
+    tidied = [[" ".join(name.split()) for name in names if fold(name) not in MISSING] for names in lists]
+    return [[re.sub(r"^(\d+)\.0*$", r"\1", name) for name in names] for names in tidied]
 
 
 def _separator(cells: Sequence[str], place: Place) -> str:
@@ -101,7 +115,7 @@ def _separator(cells: Sequence[str], place: Place) -> str:
         )
     if marks or " " not in rows:
         return marks[0] if marks else ";"
-    if all(word.isdecimal() for cell in cells for word in cell.split()):
+    if all(word.rstrip("0").rstrip(".").isdecimal() or word.isdecimal() for cell in cells for word in cell.split()):
         return " "
     raise InputError(
         f'{place(rows[" "])}: "{cells[rows[" "]]}" could be one label or several; '

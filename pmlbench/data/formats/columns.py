@@ -94,7 +94,8 @@ def as_features(path: Path, rows: int, columns: Sequence[Column]) -> tuple[Float
             features[:, len(names) : len(names) + width] = block
             names += [f"{column.name}={level}" for level in column.levels]
         else:
-            is_truth = not np.isnan([_level_value(level) for level in column.levels or ()]).any()
+            meanings = [_level_value(level) for level in column.levels or ()]
+            is_truth = not np.isnan(meanings).any() and len(set(meanings)) == len(meanings)  # not X and Y
             features[:, len(names)] = _truth_values(column) if is_truth else column.values
             names.append(column.name)
     return features, tuple(names)

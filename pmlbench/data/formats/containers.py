@@ -91,7 +91,9 @@ def _mat_matrix(path: Path, name: str) -> Any:
         if kind == "cell" and math.prod(shape) > MOST_COLUMNS:
             raise ValueError(f"{name} declares {math.prod(shape):,} cells")
         matrix = loadmat(file, variable_names=[name])[name]
-    return np.array(["".join(map(str, cell.ravel())) for cell in matrix.ravel()]) if kind == "cell" else matrix
+    if kind == "cell" and all(cell.dtype.kind == "U" for cell in matrix.ravel()):
+        return np.array(["".join(cell.ravel()) for cell in matrix.ravel()])
+    return matrix
 
 
 def _hdf5_names(path: Path) -> list[str]:

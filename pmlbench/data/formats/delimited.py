@@ -17,6 +17,7 @@ from pmlbench.errors import InputError
 
 _ID_NAME = re.compile(r"|#|ids?|index|row|no\.?|unnamed: 0|.*[ _-]id")
 _SPLIT_NAMES = ("split", "set", "subset", "partition")
+_SPLIT_FLAGS = {"istest": ("train", "test"), "istrain": ("test", "train"), "isvalid": ("train", "test")}
 _IS_TEST = {"train": False, "training": False, "val": False, "valid": False, "validation": False}
 _IS_TEST |= {"test": True, "testing": True}
 _QUANTITY = re.compile(r"\W{0,2}\d[\d.,:/ -]*(?:[^\W\d]{1,3}|\W{1,2})?|[-+]?inf(?:inity)?")  # 12%, $5, 3 kg, a date
@@ -35,7 +36,7 @@ class Annotation:
 
 
 def read(texts: dict[Path, str], options: TableOptions) -> Table:
-    path, sheet = next(iter(texts)), spreadsheet.parse(texts)
+    path, sheet = next(iter(texts)), spreadsheet.parse(texts, options.header)
     annotation = annotate(path, sheet, options)
     text = {index: sheet.cells(index) for index in annotation.rest}
     found = ((own, sheet.place(index)) for index, own in text.items())
@@ -55,14 +56,16 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
         test_rows=annotation.test_rows,
         columns=len(typed),
         reading=tuple(sheet.reading),
-        problems=tuple(f'the feature "{name}" counts the rows; leave it out with --drop.' for name in counters),
+        problems=(
+            *sheet.problems,
+            *(f'the feature "{one}" counts the rows; leave it out with --drop.' for one in counters),
+        ),
     )
 
 
 def annotate(path: Path, sheet: Spreadsheet, options: TableOptions, *, image_column: int | None = None) -> Annotation:
     """Read the labels, candidates and split. Beside a column of images, all others are labels unless some are named."""
-    left = {index: name for index, name in enumerate(sheet.names) if index != image_column}
-    _take(left, columns.choose(path, left, options.drop, "--drop"))
+    left = {index: name for index, name in undropped(path, sheet, options).items() if index != image_column}
     test_rows = _test_rows(sheet, left)
     for index in _take(left, [index for index in left if _is_id(sheet, index)]):
         sheet.reading.append(f'"{sheet.names[index]}" identifies the rows, and is no feature')
@@ -91,6 +94,12 @@ def annotate(path: Path, sheet: Spreadsheet, options: TableOptions, *, image_col
         test_rows=test_rows,
         rest=list(left),
     )
+
+
+def undropped(path: Path, sheet: Spreadsheet, options: TableOptions) -> dict[int, str]:
+    left = dict(enumerate(sheet.names))
+    _take(left, columns.choose(path, left, options.drop, "--drop"))
+    return left
 
 
 def _take(left: dict[int, str], chosen: list[int]) -> list[int]:
@@ -127,6 +136,11 @@ def _is_id(sheet: Spreadsheet, index: int) -> bool:
 
 
 def _test_rows(sheet: Spreadsheet, left: dict[int, str]) -> Indices | None:
+    for index, name in left.items():
+        if words := _SPLIT_FLAGS.get(re.sub("[^a-z]", "", fold(name))):
+            flags = columns.as_labels([_label(sheet, index)])[:, 0]
+            for row, flag in zip(sheet.rows, flags, strict=True):
+                row[index] = words[flag]
     if sheet.first_test_row is not None:
         _take(left, [index for index, name in left.items() if _is_split(sheet, index, name)])
         return np.arange(sheet.first_test_row, len(sheet.rows))
@@ -142,7 +156,8 @@ def _test_rows(sheet: Spreadsheet, left: dict[int, str]) -> Indices | None:
 
 
 def _is_split(sheet: Spreadsheet, index: int, name: str) -> bool:
-    return fold(name) in _SPLIT_NAMES and any(fold(cell) in _IS_TEST for cell in set(sheet.cells(index)))
+    named = fold(name) in _SPLIT_NAMES or re.sub("[^a-z]", "", fold(name)) in _SPLIT_FLAGS
+    return named and any(fold(cell) in _IS_TEST for cell in set(sheet.cells(index)))
 
 
 def _matrices(
@@ -171,6 +186,10 @@ def _is_list(sheet: Spreadsheet, index: int, separator: str | None) -> bool:
 
 
 def _from_lists(path: Path, lists: dict[str, list[list[str]]]) -> tuple[tuple[str, ...], dict[str, Binary]]:
+    every = [names for own in lists.values() for names in own]
+    if len({len(names) for names in every}) == 1 and len(every[0]) > 1 and set().union(*every) <= {"0", "1"}:
+        vectors = {role: np.array(own).astype(np.int32) for role, own in lists.items()}  # a 0 or 1 for each label
+        return tuple(f"label{number}" for number in range(1, len(every[0]) + 1)), vectors
     spellings: dict[str, str] = {}
     for name in (name for own in lists.values() for names in own for name in names):
         spellings.setdefault(fold(name), name)
@@ -204,7 +223,7 @@ def _feature(sheet: Spreadsheet, index: int, column: list[str], mark: str) -> Co
         return Column(sheet.names[index], values, place)
     words = [None if word in cells.MISSING else word for word in map(fold, column)]
     levels = {word for word in words if word is not None}
-    if _is_binary([*levels]):
+    if _is_binary([*levels]) and (len(levels) != 2 or len({cells.TRUTH.get(word, word) for word in levels}) == 2):
         truths = [
             np.nan if word is None else cells.TRUTH.get(word, value) for word, value in zip(words, values, strict=True)
         ]

@@ -26,9 +26,9 @@ class _Rows:
 
 def recognises(path: Path, text: str) -> bool:
     lines = [line.partition("#")[0].strip() for line in text[:100_000].split("\n")[:20]]
-    return any(
-        re.match(r"(?:\d[\d, ]*\s|[-+]\d\s)?\s*\d+:[-+.\d]\S*(\s|$)", line) and ";" not in line for line in lines
-    )
+    if path.suffix.lower() in (".csv", ".tsv"):  # where 12:30 is likelier a time
+        return all(map(_ROW.fullmatch, lines[:-1])) and any(":" in line for line in lines)
+    return any(re.match(r"(?:\d[\d, ]*\s|[-+]\d\s)?\s*\d+:[-+.\d][^\s,;]*(\s|$)", line) for line in lines)
 
 
 def read(texts: dict[Path, str], options: TableOptions) -> Table:

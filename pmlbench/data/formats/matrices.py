@@ -1,6 +1,7 @@
 """Finding the features, labels and candidates among a file's named matrices."""
 
 import re
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ _ROLES = {
 }
 _SPLITS = {
     "train": "train|training|trn|tr|app",
-    "validation": "validation|valid|val",
+    "validation": "validation|valid|val|dev",
     "test": "test|testing|tst|te|ts|gen",
 }
 _SHORT_TEST_NAMES = {"xt": ("test", "features"), "yt": ("test", "labels")}
@@ -107,7 +108,8 @@ def _parts(path: Path, container: Container, options: TableOptions) -> list[_Par
     found: dict[str, dict[str, str]] = {}
     for role, keys in chosen.items():
         for key in keys:
-            found.setdefault(_split_of(key), {})[role] = key
+            if (other := found.setdefault(_split_of(key), {}).setdefault(role, key)) != key:
+                raise InputError(f'{path}: "{other}" and "{key}" are of one split; give --{role} one for each split.')
     fixed = {(split, role) for split, roles in found.items() for role in roles}
     for key in container:
         if key not in taken and (meaning := _meaning(key)) and meaning not in fixed:
@@ -129,7 +131,9 @@ def _parts(path: Path, container: Container, options: TableOptions) -> list[_Par
 
 
 def _split_of(key: str) -> str:
-    words = re.split("[^a-z]+", key.lower())
+    if meaning := _meaning(key):
+        return meaning[0]
+    words = re.split("[^a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", key).lower())
     return next((split for split, names in _SPLITS.items() if any(re.fullmatch(names, word) for word in words)), "")
 
 
@@ -222,16 +226,25 @@ def _label_names(container: Container, classes: int) -> tuple[str, ...]:
 
 
 def _listed_test_rows(path: Path, container: Container, rows: int) -> Indices | None:
-    """Read a split stored as two lists of row numbers, counted from 0 or from 1."""
-    lists = {
-        split: container[key]().ravel()
-        for split, words in _SPLITS.items()
-        for key in container
-        if re.fullmatch(f"(?:{words}){_INDICES}|{_INDICES}(?:{words})", _plain(key))
-    }
-    if not {"train", "test"} <= lists.keys():
+    """Read a split stored as row numbers, as masks, or as a word for each row."""
+    lists = {}
+    for key in container:
+        for split, words in _SPLITS.items():
+            if re.fullmatch(f"(?:{words}){_INDICES}|{_INDICES}(?:{words})", _plain(key)):
+                lists[split] = container[key]().ravel()
+            elif re.fullmatch(f"(?:{words})mask|(?:mask|is)(?:{words})", _plain(key)):
+                lists[split] = container[key]().ravel() != 0
+        if _plain(key) == "split" and (names := container[key]().ravel()).dtype.kind in "SU":
+            lists["test"] = np.char.startswith(np.char.lower(names.astype(str)), "test")
+    if "test" not in lists:
         return None
-    listed = np.sort(np.concatenate(list(lists.values())))
-    if not any(np.array_equal(listed, start + np.arange(rows)) for start in (0, 1)):
+    if all(own.dtype == bool and len(own) == rows for own in lists.values()):
+        lists, first = {split: np.flatnonzero(own) for split, own in lists.items()}, 0
+    else:  # where the numbers do not show it, MATLAB counts from 1 and NumPy from 0
+        numbers = np.concatenate(list(lists.values()))
+        first = int(0 not in numbers and (rows in numbers or not zipfile.is_zipfile(path)))
+    listed = np.concatenate(list(lists.values())) - first
+    complete = len(listed) == rows or "train" not in lists
+    if not (complete and len(set(listed)) == len(listed) and np.isin(listed, np.arange(rows)).all()):
         raise InputError(f"{path}: its lists of training and test rows do not name each row once; correct them.")
-    return np.sort(lists["test"] - listed[0]).astype(np.int64)
+    return np.sort(lists["test"] - first).astype(np.int64)

@@ -10,23 +10,25 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from pmlbench.data.formats.cells import MISSING, Place, fold, is_number
+from pmlbench.data.formats.cells import Place, fold, is_number
+from pmlbench.data.formats.header import Opening, find_opening, kind_of
 from pmlbench.errors import InputError
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}  # a tie goes to the first
 _SAMPLED_LINES = 100
-_SUMMARIES = ("total", "totals", "grand total", "sum", "mean")
+_TOTALS, _STATISTICS = ("total", "totals", "grand total"), ("sum", "mean", "average")
 
 Line = tuple[int, list[str]]
 
 
 @dataclass
 class Spreadsheet:
-    names: list[str]
-    rows: list[list[str]]
-    lines: list[tuple[Path, int]]  # where each row is
     delimiter: str
+    names: list[str] = field(default_factory=list)
+    rows: list[list[str]] = field(default_factory=list)
+    lines: list[tuple[Path, int]] = field(default_factory=list)  # where each row is
     reading: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
     first_test_row: int | None = None
 
     def cells(self, column: int) -> list[str]:
@@ -36,9 +38,9 @@ class Spreadsheet:
         return lambda row: f'{self.lines[row][0]}, line {self.lines[row][1]}, column "{self.names[column]}"'
 
 
-def parse(texts: dict[Path, str]) -> Spreadsheet:
+def parse(texts: dict[Path, str], header: int | None) -> Spreadsheet:
     """Read one file, or a training file and then a test file with the same columns in any order."""
-    sheet, *tests = (_parse(path, text) for path, text in texts.items())
+    sheet, *tests = (_parse(path, text, header) for path, text in texts.items())
     for test in tests:
         ours, theirs = ([fold(name) for name in one.names] for one in (sheet, test))
         if ours != theirs and (sorted(ours) != sorted(set(theirs))):
@@ -48,39 +50,49 @@ def parse(texts: dict[Path, str]) -> Spreadsheet:
         sheet.first_test_row = len(sheet.rows)
         sheet.rows += [[row[column] for column in order] for row in test.rows]
         sheet.lines += test.lines
+        sheet.problems += [f"in the test file, {problem}" for problem in test.problems]
     return sheet
 
 
-def _parse(path: Path, text: str) -> Spreadsheet:
+def _parse(path: Path, text: str, header: int | None) -> Spreadsheet:
     declared = re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE)  # Excel's own hint
     text = f"\n{text[declared.end() :]}" if declared else text
     delimiter = declared[1] if declared else _delimiter(path, text)
     lines = list(_lines(path, text, delimiter))
     if not lines:
         raise InputError(f"{path} holds only empty cells; give a file with a row for each instance.")
+    longest = max(_length(cells) for _, cells in lines)  # a spreadsheet may pad every line with thousands
+    lines = [(number, cells[:longest] if len(cells) > longest else cells) for number, cells in lines]
     width = Counter(len(cells) for _, cells in reversed(lines)).most_common(1)[0][0]
-    used = len({index for _, cells in lines[-_SAMPLED_LINES:] for index, cell in enumerate(cells[:width]) if cell})
-    start = next((index for index, (_, cells) in enumerate(lines) if not _is_title(cells, used)), 0)
-    reading = [f"text separated by {_DELIMITERS.get(delimiter, repr(delimiter))}"]
-    reading += [f"line {number} was taken as a title" for number, _ in lines[:start]]
-    first, body = lines[start][1], lines[start + 1 :]
-    if _is_header(first, body):
+    if header is None:
+        opening = find_opening([cells for _, cells in lines], width)
+    else:
+        opening = Opening(sum(number < header for number, _ in lines), header > 0)
+    sheet = Spreadsheet(delimiter, reading=[f"text separated by {_DELIMITERS.get(delimiter, repr(delimiter))}"])
+    sheet.reading += [f"line {number} was taken as a title" for number, _ in lines[: opening.titles]]
+    names, body = [""] * width, lines[opening.titles :]
+    if opening.has_header and body:
+        (number, first), body = body[0], [line for line in body if line[1] != body[0][1]]  # joined files repeat it
         # R leaves out the name of its first column, and NumPy marks the header as a comment.
         names = [""] * (len(first) == width - 1 and bool(body) and all(row[-1] for _, row in body[:5]))
         names += [first[0].removeprefix("#").strip(), *first[1:]]
-        body = [line for line in body if line[1] != first]  # joined files repeat it
+        sheet.problems += [f"line {number} was taken as the header; if it is data, give --header 0."] * opening.doubtful
     else:
-        names, body = [""] * width, lines[start:]
-        reading.append("there is no header")
-    while (
-        body
-        and fold(body[-1][1][0]).rstrip(":") in _SUMMARIES
-        and sum(line[1][0] == body[-1][1][0] for line in body) == 1
-    ):
-        reading.append(f"line {body.pop()[0]} was taken as a summary of the others")
+        sheet.reading.append("there is no header")
+    if len(body) > 1 and _is_summary(body[-1][1][0], body[-2][1][0]):
+        sheet.problems.append(f"line {body.pop()[0]} was taken as a summary of the others, and is left out.")
     if not body:
         raise InputError(f"{path} has a header but no rows; give a file with a row for each instance.")
-    return _rectangular(path, names, body, Spreadsheet([], [], [], delimiter, reading))
+    return _rectangular(path, names, body, sheet)
+
+
+def _length(cells: list[str]) -> int:
+    return len(cells) - next(index for index, cell in enumerate(reversed(cells)) if cell)
+
+
+def _is_summary(cell: str, above: str) -> bool:
+    word = fold(cell).rstrip(":")
+    return (word in _TOTALS and cell != above) or (word in _STATISTICS and is_number(above))
 
 
 def _lines(path: Path, text: str, delimiter: str, *, strict: bool = True) -> Iterator[Line]:
@@ -88,12 +100,11 @@ def _lines(path: Path, text: str, delimiter: str, *, strict: bool = True) -> Ite
     reader, number = csv.reader(source, delimiter=delimiter, skipinitialspace=True), 1
     try:
         for cells in reader:
-            if (
-                strict
-                and reader.line_num > number
-                and sum(cell.count("\n") for cell in cells) > reader.line_num - number
-            ):
-                raise csv.Error("a quotation mark is never closed")
+            if strict and (broken := "".join(cell for cell in cells if "\n" in cell)):
+                if broken.count("\n") > reader.line_num - number:
+                    raise csv.Error("a quotation mark is never closed")
+                if broken.count(delimiter) >= len(cells) - 1 > 0:
+                    raise csv.Error("a quoted cell seems to hold whole rows")
             if any(cells := [cell.strip() for cell in cells]):
                 yield number, cells
             number = reader.line_num + 1
@@ -103,50 +114,26 @@ def _lines(path: Path, text: str, delimiter: str, *, strict: bool = True) -> Ite
 
 
 def _delimiter(path: Path, text: str) -> str:
-    """Return the delimiter under which most lines have one same width."""
+    """Return the delimiter under which most lines have one same width, and then most cells are not mere text."""
 
-    def agreement(delimiter: str) -> int:
-        lines = islice(_lines(path, text, delimiter, strict=False), _SAMPLED_LINES)
-        return max(Counter(len(cells) for _, cells in lines if len(cells) > 1).values(), default=0)
+    def agreement(delimiter: str) -> tuple[int, float]:
+        rows = [cells for _, cells in islice(_lines(path, text, delimiter, strict=False), _SAMPLED_LINES)]
+        kinds = [kind_of(cell) for cell in rows[-1] if cell] if rows else []
+        alike = max(Counter(len(cells) for cells in rows if len(cells) > 1).values(), default=0)
+        return alike, sum(kind != "text" for kind in kinds) / max(len(kinds), 1)
 
     scores = {delimiter: agreement(delimiter) for delimiter in _DELIMITERS}
-    spaces = scores.pop(" ")
-    best = max(scores, key=scores.__getitem__)
-    return " " if spaces > 2 * scores[best] else best if scores[best] else ","
-
-
-def _is_title(cells: list[str], width: int) -> bool:
-    filled = [cell for cell in cells if cell]
-    is_data = any(map(is_number, filled[:1]))
-    return not is_data and (2 * len(filled) <= width or (cells[0].startswith("#") and len(cells) < width))
-
-
-def _is_header(first: list[str], body: list[Line]) -> bool:
-    if any(first == [str(start + index) for index in range(len(first))] for start in (0, 1)) and len(first) > 2:
-        return True  # pandas numbers unnamed columns
-    below = [cells for _, cells in body[:_SAMPLED_LINES] if len(cells) >= len(first)]
-    numeric = [
-        cell
-        for index, cell in enumerate(first)
-        if 2 * sum(is_number(cells[index]) for cells in below) > sum(bool(cells[index]) for cells in below)
-    ]
-    words = [cell for cell in numeric if not is_number(cell) and fold(cell) not in MISSING]
-    if numeric:
-        return bool(words) or not any(numeric)
-    return not any(map(is_number, first)) and not re.search(
-        r"\.(jpe?g|png|bmp|gif|tiff?|webp)$", first[0], re.IGNORECASE
-    )
+    spaces, best = scores.pop(" ")[0], max(scores, key=scores.__getitem__)
+    return " " if spaces > 2 * scores[best][0] else best if scores[best][0] else ","
 
 
 def _rectangular(path: Path, names: list[str], body: list[Line], sheet: Spreadsheet) -> Spreadsheet:
     width = len(names)
-    while width > 1 and not names[width - 1] and not any(any(cells[width - 1 :]) for _, cells in body):
-        width -= 1
     for number, cells in body:
         if len(cells) < width or any(cells[width:]):
             raise InputError(
                 f"{path}, line {number}: found {len(cells)} cells where the table has {width}; "
-                "correct that line, or copy the file again if it was cut short."
+                "correct that line, give --header, or copy the file again if it was cut short."
             )
     kept = [index for index in range(width) if names[index] or any(cells[index] for _, cells in body)]
     named = any(names)
