@@ -118,6 +118,8 @@ class PMLCD(pmlbench.DeepMethod):
     def resolve(self, track: Track) -> dict[str, Any]:
         settings = super().resolve(track)
         self._load_calibrator()  # a bad file is refused before the warm-up, not after it
+        # What is unused must not tell two runs apart.
+        settings |= {} if self.weighting == "calibrator" else {"calibrator": "auto"}
         return settings if settings["head"] == "decoder" else settings | {"prototypes": "none"}
 
     def unused_in_first_phase(self) -> set[str]:

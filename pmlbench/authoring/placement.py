@@ -1,14 +1,18 @@
 """Finding, with no GPU, what would fail or stall on one. A training step runs on torch's `meta` device."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from torch.fx.experimental import _config
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from pmlbench.arrays import Binary
+from pmlbench.deep.hooks import Phase
 from pmlbench.deep.inputs import Inputs
 from pmlbench.deep.method import DeepMethod
 
@@ -20,10 +24,6 @@ _SIZED_BY_VALUES = {_aten.nonzero, _aten.masked_select, _aten._unique2, _aten.bi
 
 class StrayTensorError(Exception):
     """An operation mixes a tensor on the CPU with one on the device."""
-
-
-class SynchronisationError(Exception):
-    """The host would have to wait for a value on the device."""
 
 
 class _Strict(TorchDispatchMode):
@@ -46,27 +46,45 @@ class _Strict(TorchDispatchMode):
             return torch.ones(tensors[0].shape, dtype=kwargs.get("dtype") or tensors[0].dtype)
         masked = operation is _aten.index and any(tensor.dtype == torch.bool for tensor in tensors[1:])
         if masked or operation in _SIZED_BY_VALUES:
-            raise SynchronisationError("makes a tensor whose size depends on values, as a boolean mask does")
+            self.waits.append("makes a tensor whose size depends on values, as a boolean mask does")
         if operation not in _MAY_MIX_DEVICES and any(not tensor.is_meta and tensor.ndim for tensor in tensors):
             raise StrayTensorError(f"{operation.__name__} is given a tensor that stays on the CPU")
         return func(*args, **kwargs)
 
 
+@dataclass
+class _Epoch:
+    phase: Phase
+    shape: tuple[int, ...]
+    number: int = 1
+
+    def confidences(self) -> torch.Tensor:
+        return torch.empty(self.shape, device=META)
+
+    def report(self, confidences: torch.Tensor, weights: torch.Tensor) -> None:
+        pass
+
+
 def step_on_meta(method: DeepMethod, inputs: Inputs, candidates: Binary, labels: Binary) -> list[str]:
-    """Take a step in every phase, and return the ways in which the host would wait. A stray tensor raises."""
+    """Run every phase's hooks and one step, and return the ways in which a step would wait. A stray tensor raises."""
     stepper = method._prepare(inputs, candidates, META, 0, labels=labels if method.is_oracle else None)
     waits = []
     for phase in method.phases():
-        stepper.phase = phase
+        stepper.phase, epoch = phase, _Epoch(phase, candidates.shape)
+        _watched(partial(method.before_epoch, epoch), may_wait=True)
         waits += _watched(lambda: stepper.take(stepper.load(np.arange(4), np.random.default_rng(0))))
+        _watched(partial(method.after_epoch, epoch), may_wait=True)
     return list(dict.fromkeys(waits))
 
 
-def _watched(step: Callable[[], object]) -> list[str]:
+def _watched(work: Callable[[], object], *, may_wait: bool = False) -> list[str]:
     mode = _Strict()
     try:
-        with mode:
-            step()
-    except SynchronisationError as error:
-        mode.waits.append(str(error))
+        with mode, _config.patch(meta_nonzero_assume_all_nonzero=True):  # type: ignore[attr-defined, unused-ignore]
+            work()
+    except StrayTensorError:
+        raise
+    except Exception:
+        if not (may_wait or mode.waits):  # what follows from a made-up value says nothing of the method
+            raise
     return mode.waits

@@ -97,11 +97,14 @@ def score(
     store: StoreFlag = Path("runs"),
     citation: Annotated[str, Option(metavar="TEXT", help="For the method's card.")] = "",
     data_root: Annotated[Path | None, Option(metavar="DIR", help="Where the data is, if it has moved.")] = None,
+    replace: Annotated[bool, Option("--replace", help="Overwrite earlier predictions of this name.")] = False,
 ) -> None:
     """Take in the predictions of a method that ran elsewhere, as runs marked external."""
     from pmlbench.runner import external
     from pmlbench.store.folder import Store
 
-    records = external.score(folder, Store(store), name=name, trials=trials, citation=citation, data_root=data_root)
+    records = external.score(
+        folder, Store(store), name=name, trials=trials, citation=citation, data_root=data_root, replace=replace
+    )
     for record in records:
         print(f"{record.spec}: mAP {100 * record.metrics['map']:.1f}, ECE {100 * record.metrics['ece']:.1f}")

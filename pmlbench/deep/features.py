@@ -18,7 +18,7 @@ _ACCELERATOR_BATCH_SIZE = 128
 
 
 def cached_tokens(images: Images, backbone: Backbone, grid: int, device: torch.device) -> NDArray[np.float16]:
-    """Return [n, grid², F], memory-mapped. The network runs in float32, so every machine gets the same."""
+    """Return [n, grid², F], memory-mapped. There is no mixed precision, so machines differ only by rounding."""
 
     @memoize
     def encoder() -> torch.nn.Module:

@@ -92,7 +92,7 @@ def tabulate_runs(entries: Sequence[Entry]) -> list[Table]:
     for group in grouped(entries, lambda entry: digest_json(entry.spec.protocol.identity())).values():
         cells = list(grouped(group, lambda entry: cell_key(entry.spec)).values())
         budgets = [_budget(cell) for cell in cells]
-        for trials in sorted(set(budgets)):
+        for trials in sorted({*budgets, *map(_least_budget, cells)}):
             fitting = [
                 [entry for entry in cell if entry.spec.trial < trials]
                 for cell, budget in zip(cells, budgets, strict=True)
@@ -111,6 +111,11 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
 
 def _budget(cell: list[Entry]) -> int:
     return cell[0].spec.variant.declared_trials or 1 + max(entry.spec.trial for entry in cell)
+
+
+def _least_budget(cell: list[Entry]) -> int:
+    """A larger budget that only some seeds have begun must not hide the one that all have."""
+    return min(map(_budget, grouped(cell, lambda entry: entry.spec.seed).values()))
 
 
 def _table(cells: list[list[Entry]], trials: int) -> Table:

@@ -63,6 +63,8 @@ def notes_of(row: Row) -> list[str]:
         notes.append(f"Its settings differ between columns: {listed}.")
     elif any(settings):
         notes.append(f"Run with {settings.pop()}.")
+    if not row.variant.searched and any(record.spec.trial for record in records):
+        notes.append("It has nothing to search, so all its trials are the same.")
     if failed := sum(failure.spec.seed in cell.runs for cell in cells for failure in cell.failures):
         notes.append(f"{counted(failed, 'trial')} failed, and the selection was among the others.")
     if any(record.kept_for_source for record in records):

@@ -54,5 +54,4 @@ def _line(ours: Row, theirs: Row, column: Column, stores: Sequence[Store]) -> li
 
 
 def _scores(run: Record, stores: Sequence[Store]) -> Scores | None:
-    paths = (store.file(run.spec.id, SCORES) for store in stores)
-    return next((Scores.load(path) for path in paths if path.exists()), None)
+    return next((store.scores(run) for store in stores if store.file(run.spec.id, SCORES).exists()), None)

@@ -126,7 +126,7 @@ def _record_files(entries: Sequence[Entry], out: Path) -> dict[str, bytes]:
     if others := {run for run in present if board.record(run)} - {entry.spec.id for entry in entries}:
         raise InputError(
             f"{board.root} holds {len(others)} runs that this board would lose; "
-            f"add --store {out} to keep them, or give another --out."
+            f"give another --out, or keep them with --store {out} and no --method."
         )
     names = [f"{BOARD_RECORDS}/{one.spec.id}/{RECORD if isinstance(one, Record) else FAILURE}" for one in entries]
     return dict(zip(names, map(to_bytes, entries), strict=True))

@@ -107,7 +107,9 @@ def _encoded(arrays: dict[str, Any], kind: str) -> bytes:
     return buffer.getvalue()
 
 
-def score(folder: Path, store: Store, *, name: str, trials: int, citation: str, data_root: Path | None) -> list[Record]:
+def score(
+    folder: Path, store: Store, *, name: str, trials: int, citation: str, data_root: Path | None, replace: bool
+) -> list[Record]:
     """Record every answer in `folder`. If one is bad, none is recorded."""
     if not name.strip() or name in methods:
         raise InputError(f'the method name "{name}" is empty or taken; pick another --name.')
@@ -124,6 +126,11 @@ def score(folder: Path, store: Store, *, name: str, trials: int, citation: str, 
     load_plugins(plugin for stem in answers for plugin in problems[stem].plugins)
     variant = Variant(name=name, method=name, version=1, settings={}, declared_trials=trials)
     runs = [_run(problems[stem], path, variant, citation, data_root) for stem, path in answers.items()]
+    for record, _ in [] if replace else runs:
+        if (earlier := store.record(record.spec.id)) and earlier.scores_digest != record.scores_digest:
+            raise InputError(
+                f"{store.path} has other predictions for {record.spec}; give another --name, or --replace."
+            )
     for record, scores in runs:
         store.finish(record, scores, {"steps": [], "histograms": []})
     return [record for record, _ in runs]

@@ -16,7 +16,7 @@ from pmlbench.data.splits import hold_out, train_and_test
 from pmlbench.deep.device import choose_device
 from pmlbench.deep.method import DeepMethod
 from pmlbench.digests import digest_json
-from pmlbench.errors import InputError
+from pmlbench.errors import InputError, unknown_name
 from pmlbench.hyperparameters import Track, show
 from pmlbench.method import Method
 from pmlbench.registry import create
@@ -73,7 +73,13 @@ def shard(suite: Suite, items: list[Item]) -> list[Item]:
 
 def has_gpu(suite: Suite) -> bool:
     if suite.slurm:  # the machine that submits need not have one
-        return suite.resources.gpus > 0
+        device, known = suite.device[0].lower(), ("auto", "cpu", "cuda")
+        if device not in known:
+            raise unknown_name("device for --slurm", device, known)
+        requested = suite.resources.gpus > 0 or any("gpu" in f"{key}{x}" for key, x in suite.resources.sbatch.items())
+        if device == "cuda" and not requested:
+            raise InputError("--device is cuda, but no GPU is asked of Slurm; set gpus = 1 in the suite's [resources].")
+        return requested and device != "cpu"
     return "cpu" not in [choose_device(name).type for name in suite.device]
 
 
@@ -199,7 +205,8 @@ def _arguments(suite: Suite, name: str, spec: Spec, draft: Draft, method: Method
     }
     words = [_word(key, value) for key, value in flags.items() if value is not None]
     for key, value in draft.fixed.items():
-        words.append(f"--set={key}={Path(str(value)).name if key in method.files() else show(value)}")
+        is_path = key in method.files() or Path(str(value)).is_absolute()
+        words.append(f"--set={key}={Path(str(value)).name if is_path else show(value)}")
     return (*words, *(f"--plugin={Path(plugin).name}" for plugin in suite.plugin))
 
 

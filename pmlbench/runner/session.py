@@ -25,7 +25,7 @@ from pmlbench.runner.pool import run_jobs
 from pmlbench.runner.suite import Suite, load_suite
 from pmlbench.runner.watching import warm_up_file
 from pmlbench.store.folder import LOG, Store
-from pmlbench.store.record import Failure, Record
+from pmlbench.store.record import Record
 from pmlbench.text import counted
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ logger = logging.getLogger(__name__)
 @dataclass
 class Outcome:
     records: list[Record] = field(default_factory=list)  # those done earlier too
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[Job] = field(default_factory=list)
     skipped: int = 0
 
 
@@ -88,11 +88,9 @@ def run_suite(suite: Suite) -> Outcome:
                 waiting[job.warm_up] -= 1
             if job.warm_up and not waiting[job.warm_up]:
                 warm_up_file(store, job.warm_up).unlink(missing_ok=True)
-    return Outcome(
-        records=[record for job in jobs if (record := store.record(job.spec.id))],
-        failures=[failure for job in pending if (failure := store.failure(job.spec.id))],
-        skipped=len(jobs) - len(pending),
-    )
+    records = [record for job in jobs if (record := store.record(job.spec.id))]
+    failed = [job for job in pending if not is_done(job, store, suite.keep_stale)]
+    return Outcome(records=records, failures=failed, skipped=len(jobs) - len(pending))
 
 
 def _pending(jobs: list[Job], store: Store, keep_stale: bool) -> list[Job]:

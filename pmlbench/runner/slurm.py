@@ -18,7 +18,7 @@ from pmlbench.runner.job import Execution, Job
 from pmlbench.runner.pool import run_jobs
 from pmlbench.runner.session import is_done
 from pmlbench.runner.suite import Suite
-from pmlbench.store.folder import Store
+from pmlbench.store.folder import FAILURE, Store
 from pmlbench.text import counted
 
 logger = logging.getLogger(__name__)
@@ -55,7 +55,9 @@ def run_on_slurm(jobs: Sequence[Job], execution: Execution, suite: Suite) -> Ite
     # Outside the store, as submitit's files are pickles.
     folder = execution.store.with_name(f"{execution.store.name}-slurm")
     queued = _queued() if kind == "slurm" else set()
-    waiting = {name: job for job in jobs if (name := _submitted_as(job, store)) in (queued or ())}
+    if queued is None:
+        raise InputError("squeue does not answer, so runs could be submitted twice; try again when it does.")
+    waiting = {name: job for job in jobs if (name := _submitted_as(job, store)) in queued}
     fresh = [job for job in jobs if _submitted_as(job, store) not in waiting]
     handles = {}
     for job, handle in _submit(fresh, execution, suite, folder):
@@ -98,7 +100,7 @@ def _submit(jobs: list[Job], execution: Execution, suite: Suite, folder: Path) -
     for start in range(0, len(jobs), size):
         part = jobs[start : start + size]
         for job in part:
-            store.begin(job.spec.id)
+            store.file(job.spec.id, FAILURE).unlink(missing_ok=True)
         tasks = [
             Task(job.model_dump_json(), execution.model_dump_json(), suite.device[0], suite.keep_stale) for job in part
         ]

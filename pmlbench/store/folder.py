@@ -4,14 +4,17 @@ import gc
 import json
 import logging
 import re
+import zipfile
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from pmlbench.digests import digest_json
 from pmlbench.errors import InputError
 from pmlbench.files import write_bytes
 from pmlbench.store.record import FORMAT, Entry, Failure, Record
@@ -87,6 +90,13 @@ class Store:
     def failure(self, run: str) -> Failure | None:
         return self._read(run, FAILURE, Failure)
 
+    def scores(self, record: Record) -> Scores:
+        path = self.file(record.spec.id, SCORES)
+        with suppress(OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
+            if (scores := Scores.load(path)).digest == record.scores_digest:
+                return scores
+        raise InputError(f"{path} is damaged, or is another run's; delete that run's folder, and run it again.")
+
     def history(self, run: str) -> dict[str, Any]:
         path = self.file(run, HISTORY)
         try:
@@ -117,7 +127,7 @@ class Store:
         self.keep(record)
 
     def keep(self, record: Record) -> None:
-        self.write(record.spec.id, RECORD, to_bytes(record.sealed()))
+        self.write(record.spec.id, RECORD, to_bytes(record))
         for name in (CHECKPOINT, FAILURE, PLAN, STALE):
             self.file(record.spec.id, name).unlink(missing_ok=True)
 
@@ -170,7 +180,7 @@ class Store:
         except ValueError:
             if path not in self._damaged:
                 self._damaged.add(path)
-                logger.warning("%s is damaged and is left out; `pmlbench run` will do that run again.", path)
+                logger.warning("%s is damaged or edited, and is left out; `pmlbench run` will do that run again.", path)
             return None
 
 
@@ -179,10 +189,14 @@ def _parse(path: Path, kind: type[Kind]) -> Kind:
     found = content.get("format") if isinstance(content, dict) else None
     if isinstance(found, int) and found > FORMAT:
         raise NewerFormatError(f"{path} has format {found}, but this pmlbench reads up to {FORMAT}; upgrade pmlbench.")
+    if found is None or content.pop("checksum", None) != digest_json(content):
+        raise ValueError("its checksum does not hold")
     return kind.model_validate(content)
 
 
 def to_bytes(entry: Entry) -> bytes:
-    """Return JSON with a line a field: compact, and still readable in a diff."""
-    lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entry.model_dump(mode="json").items()]
+    """Return JSON with a line a field, and a checksum that reveals damage or an edit, though not a forgery."""
+    content = entry.model_dump(mode="json")
+    content["checksum"] = digest_json(content)
+    lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items()]
     return ("{\n" + ",\n".join(lines) + "\n}\n").encode()

@@ -1,10 +1,7 @@
 """What is kept of a run. A record holds all that a report needs, so a board renders without the score files."""
 
-from typing import Any, Self
+from typing import Any
 
-from pydantic import Field
-
-from pmlbench.digests import digest_json
 from pmlbench.store.spec import Spec, Stored
 
 FORMAT = 1
@@ -89,14 +86,7 @@ class Record(Entry):
     from_plugin: bool = False  # whose source digest stands in for a declared version
     kept_for_source: str | None = None  # a later source for which --keep-stale accepted this run
     scores_digest: str
-    checksum: str = Field(default="", repr=False)
 
     @property
     def metrics(self) -> dict[str, float]:
         return self.measured.metrics | (self.weighting.metrics if self.weighting else {})
-
-    def sealed(self) -> Self:
-        """Return this record with the checksum of its content. It reveals an edit, not a forgery."""
-        # Defaults are left out, so that a field added later does not break an older record's checksum.
-        content = self.model_dump(mode="json", exclude={"checksum"}, exclude_defaults=True)
-        return self.model_copy(update={"checksum": digest_json(content)})

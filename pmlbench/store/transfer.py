@@ -1,6 +1,7 @@
 """Moving runs between stores, and into an archive."""
 
 import hashlib
+import logging
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,10 @@ from pmlbench.digests import digest_file
 from pmlbench.errors import InputError
 from pmlbench.files import replacing
 from pmlbench.store.folder import FAILURE, HISTORY, LOG, RECORD, SCORES, Store
+from pmlbench.store.record import Entry, Record
 from pmlbench.store.verify import noise_conflicts
+
+logger = logging.getLogger(__name__)
 
 _RUN_FILES = (SCORES, HISTORY, LOG, FAILURE, RECORD)  # the record last, as when the run was written
 _ARCHIVE_FOLDER, _CHECKSUMS = "store", "SHA256SUMS"
@@ -21,18 +25,34 @@ def merge(sources: Sequence[Store], target: Store) -> int:
     present = target.read().records if target.root.exists() else []
     if conflicts := noise_conflicts([*present, *(record for content in contents for record in content.records)]):
         raise InputError(conflicts[0])
-    done, copied = {record.spec.id for record in present}, set()
+    copied = set()
     for source, content in zip(sources, contents, strict=True):
         for entry in (*content.records, *content.failures):
-            run = entry.spec.id
-            if run not in done and source.root.resolve() != target.root.resolve():
-                target.begin(run)
-                for name in _RUN_FILES:
-                    if source.file(run, name).exists():
-                        target.write(run, name, source.file(run, name).read_bytes())
-                copied.add(run)
-        done |= {record.spec.id for record in content.records}
+            if source.root.resolve() != target.root.resolve() and _copy(entry, source, target):
+                copied.add(entry.spec.id)
     return len(copied)
+
+
+def _copy(entry: Entry, source: Store, target: Store) -> bool:
+    run, lock = entry.spec.id, target.claim(entry.spec.id)
+    if lock is None:
+        logger.warning("%s is running in %s, and is not copied.", entry.spec, target.path)
+        return False
+    try:
+        names, present = [name for name in _RUN_FILES if source.file(run, name).exists()], target.record(run)
+        if present is None:
+            target.begin(run)
+        elif isinstance(entry, Record) and entry.scores_digest == present.scores_digest:
+            names = [name for name in names if not target.file(run, name).exists()]  # a board's runs lack some
+        else:
+            names = []
+            if isinstance(entry, Record):
+                logger.warning("%s has other scores in %s; those in %s are kept.", entry.spec, source.path, target.path)
+        for name in names:
+            target.write(run, name, source.file(run, name).read_bytes())
+        return bool(names)
+    finally:
+        lock.release()
 
 
 def pack(store: Store, archive: Path) -> str:

@@ -1,8 +1,6 @@
 """Checking that a store's figures are what its scores give."""
 
 import math
-import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,9 +13,9 @@ from pmlbench.digests import digest_binary, digest_json
 from pmlbench.errors import InputError
 from pmlbench.store.folder import RECORD, SCORES, Store
 from pmlbench.store.record import Record
-from pmlbench.store.scores import Scores
 
 _TOLERANCE = 1e-6
+_CURE = "delete its folder, and run it again"
 
 
 @dataclass
@@ -34,7 +32,9 @@ def verify(store: Store) -> Verdict:
         record = store.record(run)
         if record is None:
             if store.file(run, RECORD).exists():
-                verdict.faults.append(f"{store.file(run, RECORD)} is damaged.")
+                verdict.faults.append(
+                    f"{store.file(run, RECORD)} is damaged, or was edited after it was written; {_CURE}."
+                )
             continue
         records.append(record)
         faults = list(_record_faults(record, run))
@@ -45,7 +45,7 @@ def verify(store: Store) -> Verdict:
             faults += [] if is_board else [f"its {SCORES} is missing"]
             verdict.not_recomputed += 1
         if faults:
-            verdict.faults.append(f"{store.file(run, RECORD)} ({record.spec}): {'; '.join(faults)}.")
+            verdict.faults.append(f"{store.file(run, RECORD)} ({record.spec}): {'; '.join([*faults, _CURE])}.")
     verdict.faults += noise_conflicts(records)
     return verdict
 
@@ -66,8 +66,6 @@ def noise_conflicts(records: list[Record]) -> list[str]:
 
 
 def _record_faults(record: Record, run: str) -> Iterator[str]:
-    if record.sealed().checksum != record.checksum:
-        yield "it was edited after it was written"
     if record.spec.id != run:
         yield f"its settings are those of run {record.spec.id}"
     measured, bins = record.measured, record.measured.reliability
@@ -83,14 +81,11 @@ def _record_faults(record: Record, run: str) -> Iterator[str]:
 
 def _score_faults(record: Record, store: Store, run: str) -> Iterator[str]:
     try:
-        scores = Scores.load(store.file(run, SCORES))
-        stored, fresh = record.measured.model_dump(), scores.measure().model_dump()
-    except (OSError, ValueError, TypeError, IndexError, EOFError, zipfile.BadZipFile, zlib.error):
-        yield f"its {SCORES} is damaged"
+        scores = store.scores(record)
+    except InputError:
+        yield f"its {SCORES} is damaged, or is not the one that it was made from"
         return
-    if scores.digest != record.scores_digest:
-        yield f"its {SCORES} is not the one that it was made from"
-        return
+    stored, fresh = record.measured.model_dump(), scores.measure().model_dump()
     stored, fresh = stored.pop("metrics") | stored, fresh.pop("metrics") | fresh
     if wrong := [name for name, value in stored.items() if not _agree(value, fresh.get(name))]:
         yield f"the scores give another {', '.join(wrong)}"

@@ -88,7 +88,22 @@ class Masks(pmlbench.DeepMethod):
         return super().loss(output, batch) + 0 * output.logits[batch.candidates == 0].sum()
 
 
+class StrayAfterAMask(Masks):
+    def loss(self, output, batch):
+        return super().loss(output, batch) + 0 * (output.logits * torch.ones(4)).sum()
+
+
+class StrayBetweenEpochs(pmlbench.DeepMethod):
+    def setup(self, task):
+        self.candidates_ = task.candidates
+
+    def before_epoch(self, epoch):
+        self.log(mean=(self.candidates_ * epoch.confidences()).mean())
+
+
 BROKEN = {
+    StrayAfterAMask: {"device placement": "FAILED"},
+    StrayBetweenEpochs: {"device placement": "FAILED"},
     Sound: {},
     Transposed: {"shapes": "FAILED"},
     DividesByCounts: {"finite scores": "FAILED"},

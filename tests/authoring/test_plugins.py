@@ -136,3 +136,13 @@ def test_one_bad_answer_records_nothing(cli, exported):
 
     assert (result.status, Path("runs").exists()) == (2, False)
     assert "transpose" in result.err
+
+
+def test_other_predictions_under_one_name_need_the_replace_flag(cli, exported):
+    path, command = exported("--format", "npz")[0], ["score", "export", "--name", "theirs", "--trials", 1]
+    statuses = []
+    for value, extra in [(0, []), (0, []), (1, []), (1, ["--replace"])]:
+        np.savez(path.with_stem(f"{path.stem}-scores"), scores=np.full((30, 4), value))
+        statuses.append(cli(*command, *extra).status)
+
+    assert statuses == [0, 0, 2, 0]

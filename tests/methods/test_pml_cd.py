@@ -7,6 +7,8 @@ import torch
 import pmlbench
 from pmlbench.methods.pml_cd.calibrator import Calibrator
 from pmlbench.methods.pml_cd.method import SHIPPED
+from pmlbench.runner.plan import plan
+from pmlbench.runner.suite import load_suite
 
 
 def test_each_second_phase_epoch_logs_every_classs_mean_weight(features, candidates):
@@ -70,3 +72,13 @@ def test_a_file_that_is_no_calibrator_is_refused_before_training(tmp_path):
 
     with pytest.raises(pmlbench.InputError, match="junk is not a calibrator"):
         pmlbench.create("pml-cd", calibrator="junk").fit(np.ones((5, 2)), np.ones((5, 2)))
+
+
+def test_an_unused_calibrators_path_is_no_part_of_a_run(tmp_path):
+    def job(path):
+        settings = {"weighting": "hard", "calibrator": str(path)}
+        return plan(load_suite(dataset="digits", method="pml-cd", noise="none", set=settings))[0]
+
+    first, moved = job(tmp_path / "a" / "file"), job(tmp_path / "b" / "file")
+
+    assert (first.spec.id, first.arguments) == (moved.spec.id, moved.arguments)

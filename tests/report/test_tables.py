@@ -75,6 +75,15 @@ def test_unequal_budgets_meet_only_at_the_smaller_one():
     assert shown == {2: {"tuned": ["80.0", "1.00"]}, 1: {"new": ["70.0", "1.00"], "tuned": ["60.0", "2.00"]}}
 
 
+def test_a_larger_budget_that_is_under_way_does_not_hide_a_finished_table():
+    tables = tabulate_runs([*seeds("a", [70, 72, 74]), record("a", 90, trial=1, validation=1)])
+
+    assert [texts(layout.ranking_sheet(table, METRICS["map"]))["a"][0] for table in tables] == [
+        "90.0 (1 of 3 seeds)",
+        "72.0 ± 2.0",
+    ]
+
+
 def test_selection_rules_never_share_a_table():
     assert len(tabulate_runs([record("a", 60), record("b", 70, selection="test")])) == 2
 

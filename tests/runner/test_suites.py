@@ -154,6 +154,7 @@ def test_a_suite_can_train_its_own_calibrator_first(table_file, monkeypatch):
         ("--selection tset", 'use "test"'),
         ("--backbone resnet50.a1_in1kk", "resnet50.a1_in1k"),
         ("--grid 5", "2 × 2"),
+        ("--slurm any --device cuda --dry-run", "gpus = 1"),
         ("--seeds 0", "--seeds"),
         ("--shard 0/2", "I from 1"),
         ("--plugin missing.py", "does not exist"),

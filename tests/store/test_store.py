@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import pmlbench
-from pmlbench.store.folder import Store
-from pmlbench.store.record import FORMAT
+from pmlbench.store.folder import Store, to_bytes
+from pmlbench.store.record import FORMAT, Record
 
 from builders import failure, record, stored
 
@@ -69,13 +69,14 @@ def test_a_damaged_checkpoint_only_costs_its_epochs(cli, table_file):
     assert "is damaged" in (run / "log.txt").read_text()
 
 
-def reseal(run):
-    Store("runs").keep(Store("runs").record(run.name))
+def forge(change):
+    """An edit whose checksum is made to fit."""
 
+    def forged(runs):
+        edit(path := runs[0] / "record.json", change)
+        path.write_bytes(to_bytes(Record.model_validate_json(path.read_bytes())))
 
-def raise_brier(runs):
-    edit(runs[0] / "record.json", lambda content: content["measured"]["metrics"].update(brier=0.0))
-    reseal(runs[0])
+    return forged
 
 
 def swap_candidates(runs):
@@ -87,11 +88,9 @@ def swap_candidates(runs):
 
 FAULTS = {
     "edited after": lambda runs: edit(runs[0] / "record.json", lambda content: content["cost"].update(seconds=1e-9)),
-    "its map is not": lambda runs: edit(
-        runs[0] / "record.json", lambda one: one["measured"]["metrics"].update(map=1.0)
-    ),
-    "settings are those of": lambda runs: edit(runs[0] / "record.json", lambda content: content["spec"].update(seed=9)),
-    "another brier": raise_brier,
+    "its map is not": forge(lambda content: content["measured"]["metrics"].update(map=1.0)),
+    "settings are those of": forge(lambda content: content["spec"].update(seed=9)),
+    "another brier": forge(lambda content: content["measured"]["metrics"].update(brier=0.0)),
     "not the one": lambda runs: shutil.copy(runs[1] / "scores.npz", runs[0]),
     "scores.npz is damaged": lambda runs: np.savez(runs[0] / "scores.npz", scores=[1]),
     "scores.npz is missing": lambda runs: (runs[0] / "scores.npz").unlink(),
@@ -131,3 +130,17 @@ def test_merging_prefers_a_record_to_a_failure_and_refuses_other_candidates(cli)
     assert cli("merge", "one", "two").status == 0
     assert cli("merge", "three").status == 2
     assert cli("status").out.startswith("2 done, 0 running, 0 failed")
+
+
+def test_an_edited_record_reaches_no_table(runs):
+    edit(runs[0] / "record.json", lambda content: content["measured"]["metrics"].update(map=0.99))
+
+    assert list(pmlbench.load_results("runs").run) == [runs[1].name]
+
+
+def test_merging_fills_in_the_score_files_that_a_board_lacks(cli, runs):
+    cli("leaderboard", "--no-plots")
+
+    cli("merge", "board", "runs", "--store", "joined")
+
+    assert cli("verify", "--store", "joined").out == "2 runs recomputed; 0 faults.\n"

@@ -137,10 +137,10 @@ def _is_id(sheet: Spreadsheet, index: int) -> bool:
 
 def _test_rows(sheet: Spreadsheet, left: dict[int, str]) -> Indices | None:
     for index, name in left.items():
-        if words := _SPLIT_FLAGS.get(re.sub("[^a-z]", "", fold(name))):
+        if splits := _SPLIT_FLAGS.get(re.sub("[^a-z]", "", fold(name))):
             flags = columns.as_labels([_label(sheet, index)])[:, 0]
             for row, flag in zip(sheet.rows, flags, strict=True):
-                row[index] = words[flag]
+                row[index] = splits[flag]
     if sheet.first_test_row is not None:
         _take(left, [index for index, name in left.items() if _is_split(sheet, index, name)])
         return np.arange(sheet.first_test_row, len(sheet.rows))

@@ -108,8 +108,8 @@ def _parts(path: Path, container: Container, options: TableOptions) -> list[_Par
     found: dict[str, dict[str, str]] = {}
     for role, keys in chosen.items():
         for key in keys:
-            if (other := found.setdefault(_split_of(key), {}).setdefault(role, key)) != key:
-                raise InputError(f'{path}: "{other}" and "{key}" are of one split; give --{role} one for each split.')
+            if (first := found.setdefault(_split_of(key), {}).setdefault(role, key)) != key:
+                raise InputError(f'{path}: "{first}" and "{key}" are of one split; give --{role} one for each split.')
     fixed = {(split, role) for split, roles in found.items() for role in roles}
     for key in container:
         if key not in taken and (meaning := _meaning(key)) and meaning not in fixed:
