@@ -128,12 +128,12 @@ def outcomes(store):
 
 @pytest.mark.parametrize("kills", [3, pytest.param(20, marks=pytest.mark.slow)])
 def test_a_suite_killed_at_seeded_moments_ends_with_the_same_bits(flags, kills):
-    epochs, seeds, draws = 8, 1 + kills // 3, random.Random(0)
+    epochs, seeds, draws = 14, 1 + kills // 2, random.Random(0)
     flags += ["--method", "pml-cd", "--seeds", str(seeds), "--set", f"epochs={epochs}", "--set", "patience=99"]
     reference = start(*flags, "--store", "whole")
     for kill in range(kills):
         # One moment in each phase in turn: after a seeded epoch, and a seeded part of the next or of its checkpoint.
-        command, moment = start(*flags), kill * epochs + draws.randint(2, epochs - 4)
+        command, moment = start(*flags), kill * epochs + draws.randint(2, epochs // 2)
         wait_until(lambda: epochs_logged("runs") >= moment)  # noqa: B023
         time.sleep(draws.uniform(0, 0.05))
         command.kill()
