@@ -9,7 +9,8 @@ _LEVELS = 2**16
 class Dropout(nn.Dropout):
     """`nn.Dropout`, with the rate rounded to a multiple of 2⁻¹⁶.
 
-    A CPU draws random numbers one at a time, which took a sixth of a decoder's step. Here one draw serves four entries.
+    A CPU draws random numbers one at a time, which took about an eighth of a decoder's step.
+    Here one draw serves four entries.
     """
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:
