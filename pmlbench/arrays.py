@@ -39,6 +39,12 @@ def as_probabilities(values: Any, name: str) -> Floats:
     return matrix
 
 
+def known_means(features: Floats) -> Floats:
+    """Return each column's mean over the values that are not NaN, or 0 if it has none."""
+    known = ~np.isnan(features)
+    return features.sum(axis=0, where=known, dtype=np.float64) / known.sum(axis=0).clip(min=1)
+
+
 def _as_matrix(values: Any, name: str) -> NDArray[Any]:
     try:
         matrix = np.asarray(values.toarray() if issparse(values) else values)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_type_hints
 
@@ -153,3 +153,8 @@ class Method(ClassifierMixin, BaseEstimator):
         tags.target_tags.single_output = False
         tags.input_tags.sparse = True
         return tags
+
+
+def settable_keys(method: type[Method]) -> list[str]:
+    """Return the hyper-parameters that a suite may set: all but those that the runner gives every method alike."""
+    return [item.name for item in fields(method) if item.name not in EXECUTION_PARAMETERS]

@@ -2,12 +2,11 @@
 
 import inspect
 import re
-from dataclasses import fields
 from typing import Literal, get_args, get_origin, get_type_hints
 
 from pmlbench.deep.method import DeepMethod
 from pmlbench.hyperparameters import Track, show
-from pmlbench.method import EXECUTION_PARAMETERS, Method
+from pmlbench.method import Method, settable_keys
 from pmlbench.report.board import grouped
 from pmlbench.report.writers.markdown import escape
 
@@ -26,7 +25,7 @@ def card_page(method: type[Method]) -> str:
 
 
 def common_hyperparameters() -> str:
-    return _table(DeepMethod, [item.name for item in fields(DeepMethod) if item.name not in EXECUTION_PARAMETERS])
+    return _table(DeepMethod, settable_keys(DeepMethod))
 
 
 def _table(method: type[Method], keys: list[str]) -> str:
@@ -43,7 +42,7 @@ def _table(method: type[Method], keys: list[str]) -> str:
 
 def _notable(method: type[Method]) -> list[str]:
     """Return the keys that it adds, searches or gives defaults of its own."""
-    keys = [item.name for item in fields(method) if item.name not in EXECUTION_PARAMETERS]
+    keys = settable_keys(method)
     if not issubclass(method, DeepMethod):
         return keys
     common = DeepMethod.__dataclass_fields__

@@ -5,13 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from pmlbench.arrays import Floats
+from pmlbench.arrays import Floats, known_means
 
 
 def fit_scaling(features: Floats, scaling: str) -> Callable[[Floats], Floats]:
     """Return a function that fills gaps with the means of `features`, scales by their figures, and gives float32."""
-    known = ~np.isnan(features)
-    means = features.sum(axis=0, where=known, dtype=np.float64) / known.sum(axis=0).clip(min=1)
+    means = known_means(features)
 
     def filled(rows: Floats) -> Floats:
         return np.where(np.isnan(rows), means, rows)

@@ -110,7 +110,7 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
 
 
 def _budget(cell: list[Entry]) -> int:
-    return cell[0].spec.variant.declared_trials or 1 + max(entry.spec.trial for entry in cell)
+    return max(entry.spec.budget for entry in cell)
 
 
 def _least_budget(cell: list[Entry]) -> int:

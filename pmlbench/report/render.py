@@ -10,7 +10,7 @@ from pmlbench.files import write_bytes
 from pmlbench.report.board import tabulate_runs
 from pmlbench.report.chapters import Chapter, chapter
 from pmlbench.report.sheet import Sheet
-from pmlbench.report.standings import find_metric
+from pmlbench.report.standings import Metric, find_metric
 from pmlbench.report.writers.data import as_csv, as_json
 from pmlbench.report.writers.latex import latex
 from pmlbench.report.writers.markdown import escape, markdown
@@ -29,15 +29,15 @@ class Rendering:
 
 def gather(stores: Sequence[Path], joined: Sequence[Path] = ()) -> list[Entry]:
     """Return the finished and failed runs of `stores`, and those of `joined` that can stand beside them."""
-    own = [entry for path in stores for entry in _ended(path)]
+    own = [entry for path in stores for entry in Store(path).read().ended]
     if not own:
         raise InputError(f"{stores[0]} holds no finished run; give the folder that `pmlbench run --store` wrote.")
     budgets: dict[str, int] = {}
     for entry in own:
-        budget = entry.spec.variant.declared_trials or entry.spec.trial + 1
-        budgets[_setting(entry)] = max(budgets.get(_setting(entry), 0), budget)
+        setting = _setting(entry)
+        budgets[setting] = max(budgets.get(setting, 0), entry.spec.budget)
     for path in joined:
-        matching = [entry for entry in _ended(path) if entry.spec.trial < budgets.get(_setting(entry), 0)]
+        matching = [entry for entry in Store(path).read().ended if entry.spec.trial < budgets.get(_setting(entry), 0)]
         if not matching:
             raise InputError(
                 f"no run of {path} has the data, noise, seed and protocol of one of yours; "
@@ -51,17 +51,12 @@ def gather(stores: Sequence[Path], joined: Sequence[Path] = ()) -> list[Entry]:
     return list(chosen.values())
 
 
-def _ended(path: Path) -> list[Entry]:
-    contents = Store(path).read()
-    return [*contents.records, *contents.failures]
-
-
 def _setting(entry: Entry) -> str:
     return digest_json([entry.spec.problem.identity(), entry.spec.protocol.identity(), entry.spec.seed])
 
 
-def chapters_of(entries: Sequence[Entry], rendering: Rendering) -> list[Chapter]:
-    metrics, tables = [*dict.fromkeys(map(find_metric, rendering.metrics))], tabulate_runs(entries)
+def _chapters(entries: Sequence[Entry], metrics: Sequence[Metric], rendering: Rendering) -> list[Chapter]:
+    tables = tabulate_runs(entries)
     labels = {row.label.lower(): row.label for table in tables for row in table.rows}
     if rendering.reference and rendering.reference.lower() not in labels:
         raise unknown_name("method", rendering.reference, labels.values())
@@ -73,8 +68,8 @@ def chapters_of(entries: Sequence[Entry], rendering: Rendering) -> list[Chapter]
 
 def write_board(entries: Sequence[Entry], out: Path, rendering: Rendering) -> list[Chapter]:
     """Write the board into `out`. The same runs give the same bytes."""
-    chapters, files = chapters_of(entries, rendering), _record_files(entries, out)
     metrics = [*dict.fromkeys(map(find_metric, rendering.metrics))]
+    chapters, files = _chapters(entries, metrics, rendering), _record_files(entries, out)
     if rendering.plots:
         from pmlbench.report.plots import draw  # matplotlib takes a second to import
 

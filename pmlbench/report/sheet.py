@@ -1,6 +1,7 @@
 """A table ready to print, in no particular format. All its text is plain, and each writer escapes it."""
 
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Literal
 
 from pmlbench.report.board import Column, Row
@@ -34,6 +35,12 @@ class Sheet:
     headings: list[Heading]
     rows: list[list[Box]]
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def groups(self) -> list[tuple[str, int]]:
+        """Each run of headings with one group, and its width. It is empty if no heading has a group."""
+        spans = [(group, len(list(own))) for group, own in groupby(self.headings, lambda heading: heading.group)]
+        return spans if any(group for group, _ in spans) else []
 
 
 def superscript(*numbers: int) -> str:

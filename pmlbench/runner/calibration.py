@@ -25,7 +25,8 @@ FOLDER = "calibration"  # inside a store, and a store itself, so that its runs j
 
 def run_with_calibration(suite: Suite) -> Outcome:
     """Run a suite, after training the calibrator that it asks for."""
-    begin(suite)
+    if suite.calibrate:  # `run_suite` begins by itself, and a plugin should not be run twice for nothing
+        begin(suite)
     if not needs_calibrator(suite):
         return run_suite(suite)
     plan(suite)  # so that a missing data set is refused now, and not after hours
@@ -38,13 +39,15 @@ def run_with_calibration(suite: Suite) -> Outcome:
 
 
 def needs_calibrator(suite: Suite) -> bool:
+    if not suite.calibrate:
+        return False
     users = [
         draft
         for dataset in suite.dataset
         for draft in drafts(suite, dataset)
         if draft.method.name == METHOD and "calibrator" not in draft.fixed
     ]
-    return suite.calibrate and any(create(METHOD, **draft.fixed).files() for draft in users)
+    return any(create(METHOD, **draft.fixed).files() for draft in users)
 
 
 def collection_for(suite: Suite) -> Suite:

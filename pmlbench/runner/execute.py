@@ -28,7 +28,6 @@ from pmlbench.runner.variants import resolved, source_digest
 from pmlbench.runner.watching import Journal, Notes, RunMonitor
 from pmlbench.store.folder import LOG, Store
 from pmlbench.store.record import Cost, MethodCard, Record
-from pmlbench.store.scores import Scores
 
 _CURVES = ("selection_score", "loss", "objective")
 
@@ -73,14 +72,10 @@ def _execute(job: Job, execution: Execution, store: Store, journal: Journal, dev
         test_scores, test_probabilities = _predict(method, read(split.test), len(data.label_names))
         fit_scores, fit_probabilities = _predict(method, read(rows), len(data.label_names))
 
-    scores = Scores(
+    scores = split.scored(
+        data,
         scores=test_scores,
         probabilities=test_probabilities,
-        labels=labels[split.test],
-        ignored=None if data.ignored is None else data.ignored[split.test],
-        train_labels=labels[split.train],
-        train_candidates=split.candidates,
-        fit_rows=split.fit,
         fit_scores=fit_scores,
         fit_probabilities=fit_probabilities,
     )

@@ -141,16 +141,12 @@ def _run(one: Exported, path: Path, variant: Variant, citation: str, root: Path 
     data = materials.dataset(material)
     if data.digest != one.problem.digest:
         raise InputError(f"{material.dataset} has changed since it was exported; restore it, or export it again.")
-    split, labels = materials.split(data, one.problem, one.protocol, one.seed), np.asarray(data.labels)
-    raw, probabilities = _answer(path, labels[split.test].shape)
-    scores = Scores(
+    split = materials.split(data, one.problem, one.protocol, one.seed)
+    raw, probabilities = _answer(path, (len(split.test), len(data.label_names)))
+    scores = split.scored(
+        data,
         scores=raw.astype(np.float32),
         probabilities=(raw.clip(0, 1) if probabilities is None else probabilities).astype(np.float32),
-        labels=labels[split.test],
-        ignored=None if data.ignored is None else data.ignored[split.test],
-        train_labels=labels[split.train],
-        train_candidates=split.candidates,
-        fit_rows=split.fit,
     )
     record = Record(
         spec=Spec(problem=one.problem, protocol=one.protocol, variant=variant, seed=one.seed, trial=0, parameters={}),

@@ -22,6 +22,7 @@ from pmlbench.deep.backbones import Backbone, load_backbone
 from pmlbench.deep.features import cached_tokens
 from pmlbench.deep.inputs import ImageRows, TokenRows
 from pmlbench.runner.job import Material
+from pmlbench.store.scores import Scores
 from pmlbench.store.spec import Problem, Protocol
 
 _POOLING_ROWS = 256
@@ -36,6 +37,18 @@ class Split:
     fit: Indices  # positions in `train`
     validation: Indices
     candidates: Binary  # [len(train), C]
+
+    def scored(self, data: Dataset, **predictions: Any) -> Scores:
+        """Return a run's score file: these predictions, and the truth that they are measured against."""
+        labels = np.asarray(data.labels)
+        return Scores(
+            labels=labels[self.test],
+            ignored=None if data.ignored is None else data.ignored[self.test],
+            train_labels=labels[self.train],
+            train_candidates=self.candidates,
+            fit_rows=self.fit,
+            **predictions,
+        )
 
 
 def dataset(material: Material) -> Dataset:

@@ -2,7 +2,7 @@
 
 import inspect
 import itertools
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from pmlbench.digests import digest_file, digest_json
 from pmlbench.draws import uniforms
 from pmlbench.errors import InputError, unknown_name
 from pmlbench.hyperparameters import Track, checked, show
-from pmlbench.method import EXECUTION_PARAMETERS, Method
+from pmlbench.method import EXECUTION_PARAMETERS, Method, settable_keys
 from pmlbench.registry import create, list_methods, methods
 from pmlbench.runner.suite import Suite
 from pmlbench.store.spec import Variant
@@ -133,12 +133,8 @@ def _split(assignment: str) -> tuple[str, str]:
     return scope.strip(), key.strip().replace("-", "_")
 
 
-def _keys(method: type[Method]) -> list[str]:
-    return [item.name for item in fields(method) if item.name not in EXECUTION_PARAMETERS]
-
-
 def _own_key(method: type[Method], key: str) -> str | None:
-    keys = _keys(method)
+    keys = settable_keys(method)
     return key if key in keys else next((own for own in keys if own.lower() == key.lower()), None)
 
 
@@ -154,7 +150,7 @@ def _check(assignment: str, among: list[Draft], everything: list[Draft]) -> None
         raise unknown_name("method", scope, [DEEP, *(draft.name for draft in everything or among)])
     if not any(_own_key(draft.method, key) for draft in concerned):
         kind = f"{concerned[0].name} hyper-parameter" if len(concerned) == 1 else "hyper-parameter"
-        raise unknown_name(kind, key, {own for draft in concerned for own in _keys(draft.method)})
+        raise unknown_name(kind, key, {own for draft in concerned for own in settable_keys(draft.method)})
 
 
 def _for(draft: Draft, assignments: dict[str, Any]) -> dict[str, Any]:

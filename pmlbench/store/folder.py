@@ -41,6 +41,10 @@ class Contents:
     planned: list[Entry] = field(default_factory=list)  # neither finished nor failed
     damaged: list[Path] = field(default_factory=list)
 
+    @property
+    def ended(self) -> list[Entry]:
+        return [*self.records, *self.failures]
+
 
 @contextmanager
 def collector_paused() -> Iterator[None]:

@@ -76,6 +76,11 @@ class Spec(Stored):
         identity = self.model_dump() | {"problem": self.problem.identity(), "protocol": self.protocol.identity()}
         return digest_json(identity)[:ID_LENGTH]
 
+    @property
+    def budget(self) -> int:
+        """The least tuning budget that this run is a part of."""
+        return self.variant.declared_trials or self.trial + 1
+
     def __str__(self) -> str:
         trial = f", trial {self.trial}" if self.trial else ""
         return f"{self.variant.name} on {self.problem.dataset}, {self.problem.noise}, seed {self.seed}{trial}"

@@ -27,7 +27,7 @@ def merge(sources: Sequence[Store], target: Store) -> int:
         raise InputError(conflicts[0])
     copied = set()
     for source, content in zip(sources, contents, strict=True):
-        for entry in (*content.records, *content.failures):
+        for entry in content.ended:
             if source.root.resolve() != target.root.resolve() and _copy(entry, source, target):
                 copied.add(entry.spec.id)
     return len(copied)
@@ -63,7 +63,7 @@ def pack(store: Store, archive: Path) -> str:
     contents = store.read()
     if not contents.records:
         raise InputError(f"{store.path} holds no finished run; give the folder that `pmlbench run --store` wrote.")
-    runs = sorted(entry.spec.id for entry in (*contents.records, *contents.failures))
+    runs = sorted(entry.spec.id for entry in contents.ended)
     paths = [store.file(run, name) for run in runs for name in _RUN_FILES if name != LOG]
     checksums = []
     with replacing(archive) as temporary, zipfile.ZipFile(temporary, "w") as file:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from pmlbench.arrays import Binary, Floats, Indices, as_binary, as_finite
+from pmlbench.arrays import Binary, Floats, Indices, as_binary, as_finite, known_means
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.images import Images
 from pmlbench.errors import InputError
@@ -96,7 +96,5 @@ def _features(dataset: Dataset, rows: Indices) -> Floats:
     if isinstance(dataset.inputs, Images):
         return dataset.inputs.decoded(THUMBNAIL_SIZE)[rows].reshape(len(rows), -1).astype(np.float64)
     features = dataset.inputs[rows].astype(np.float64)
-    missing = np.isnan(features)
-    means = features.sum(axis=0, where=~missing) / (~missing).sum(axis=0).clip(min=1)
-    np.copyto(features, means, where=missing)
+    np.copyto(features, known_means(features), where=np.isnan(features))
     return features

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from itertools import groupby
 
 from pmlbench.report.sheet import Box, Sheet
 
@@ -87,8 +86,7 @@ def _table(label: str, sheet: Sheet) -> Iterator[str]:
 
 def _groups(sheet: Sheet) -> Iterator[str]:
     boxes, rules, start = [], [], 1
-    for group, headings in groupby(sheet.headings, lambda heading: heading.group):
-        width = len(list(headings))
+    for group, width in sheet.groups:
         boxes.append(rf"\multicolumn{{{width}}}{{c}}{{{escape(group)}}}")
         rules += [rf"\cmidrule(lr){{{start}-{start + width - 1}}}"] if group else []
         start += width

@@ -1,7 +1,6 @@
 """A board as one static page, which works from a file and with no network."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -9,7 +8,6 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pmlbench.digests import digest_json
 from pmlbench.report.board import Column, Row
 from pmlbench.report.chapters import Chapter
-from pmlbench.report.sheet import Sheet
 from pmlbench.report.standings import METRICS
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -32,14 +30,8 @@ def page(chapters: Sequence[Chapter], downloads: Sequence[str]) -> str:
         datasets=sorted({column.dataset for chapter in chapters for column in chapter.table.columns}),
         cards=dict(sorted({row.variant.method: row.card for row in rows}.items())),
         anchor=_anchor,
-        groups=_groups,
     )
 
 
 def _anchor(chapter: Chapter, row: Row, column: Column) -> str:
     return f"cell-{digest_json([chapter.number, row.label, str(column)])[:8]}"
-
-
-def _groups(sheet: Sheet) -> list[tuple[str, int]]:
-    spans = [(group, len(list(members))) for group, members in groupby(sheet.headings, lambda heading: heading.group)]
-    return spans if any(group for group, _ in spans) else []
