@@ -56,10 +56,14 @@ class _Strict(TorchDispatchMode):
 class _Epoch:
     phase: Phase
     shape: tuple[int, ...]
+    width: int
     number: int = 1
 
     def confidences(self) -> torch.Tensor:
         return torch.empty(self.shape, device=META)
+
+    def features(self) -> torch.Tensor:
+        return torch.rand(self.shape[0], self.width, generator=torch.Generator().manual_seed(0))
 
     def report(self, confidences: torch.Tensor, weights: torch.Tensor) -> None:
         pass
@@ -68,9 +72,9 @@ class _Epoch:
 def step_on_meta(method: DeepMethod, inputs: Inputs, candidates: Binary, labels: Binary) -> list[str]:
     """Run every phase's hooks and one step, and return the ways in which a step would wait. A stray tensor raises."""
     stepper = method._prepare(inputs, candidates, META, 0, labels=labels if method.is_oracle else None)
-    waits = []
+    waits, width = [], inputs.encoder(standardize=False, tokenize=False)[1]
     for phase in method.phases():
-        stepper.phase, epoch = phase, _Epoch(phase, candidates.shape)
+        stepper.phase, epoch = phase, _Epoch(phase, candidates.shape, width)
         _watched(partial(method.before_epoch, epoch), may_wait=True)
         waits += _watched(lambda: stepper.take(stepper.load(np.arange(4), np.random.default_rng(0))))
         _watched(partial(method.after_epoch, epoch), may_wait=True)

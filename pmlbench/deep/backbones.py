@@ -3,6 +3,7 @@
 import copy
 import math
 import pickle
+import re
 import textwrap
 from dataclasses import dataclass
 from functools import cached_property
@@ -110,6 +111,21 @@ def load_backbone(spec: str, image_size: int | None, normalization: Normalizatio
         deviation=tuple(map(float, deviation)),
         network=network.eval(),
     )
+
+
+def bare_backbone(name: str, image_size: int, mean: tuple[float, ...], deviation: tuple[float, ...]) -> Backbone:
+    """Build a backbone's network with nothing downloaded, for weights that are at hand."""
+    network: nn.Module = RandomPatches()
+    if name != RANDOM_PATCHES:
+        import timm
+
+        architecture = name.partition("=")[0]
+        if not re.fullmatch(r"[\w.]+", architecture) or not timm.is_model(architecture):  # never a hub's address
+            raise InputError(f'timm has no backbone "{architecture}"; upgrade it.')
+        config = timm.get_pretrained_cfg(architecture)
+        options: dict[str, Any] = {"img_size": image_size} if config and config.fixed_input_size else {}
+        network = timm.create_model(architecture, pretrained=False, num_classes=0, **options)
+    return Backbone(name, image_size, mean, deviation, network.eval())
 
 
 def _load_timm(spec: str, image_size: int | None) -> tuple[str, nn.Module]:

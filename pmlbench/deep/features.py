@@ -1,7 +1,7 @@
 """A frozen backbone's feature maps, computed once and cached."""
 
+from collections.abc import Callable
 from functools import cache as memoize
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,12 +13,11 @@ from pmlbench.deep.backbones import Backbone
 from pmlbench.deep.device import send
 from pmlbench.deep.folding import folded
 
-_BATCH_SIZE = {"cpu": 8}  # activations of a small batch stay in the processor's cache
-_ACCELERATOR_BATCH_SIZE = 128
+Tokens = NDArray[np.float16]
 
 
-def cached_tokens(images: Images, backbone: Backbone, grid: int, device: torch.device) -> NDArray[np.float16]:
-    """Return [n, grid², F], memory-mapped. There is no mixed precision, so machines differ only by rounding."""
+def extractor(images: Images, backbone: Backbone, grid: int, device: torch.device) -> Callable[[range], Tokens]:
+    """Return a function from rows to tokens [rows, grid², F]. It uses no mixed precision, so machines agree."""
 
     @memoize
     def encoder() -> torch.nn.Module:
@@ -26,10 +25,16 @@ def cached_tokens(images: Images, backbone: Backbone, grid: int, device: torch.d
         return folded(backbone.encoder().to(device).eval(), example)
 
     @torch.no_grad()
-    def extract(rows: range) -> NDArray[Any]:
+    def batch(rows: range) -> Tokens:
         tokens = encoder()(send(images.read(rows, backbone.image_size), device))
-        return pool_to_grid(tokens, backbone.token_shape[0], grid).cpu().numpy()
+        return pool_to_grid(tokens, backbone.token_shape[0], grid).cpu().numpy().astype(np.float16)
 
+    size = _batch_size(device)
+    return lambda rows: np.concatenate([batch(rows[start : start + size]) for start in range(0, len(rows), size)])
+
+
+def cached_tokens(images: Images, backbone: Backbone, grid: int, device: torch.device) -> Tokens:
+    """Return the tokens of every image, memory-mapped."""
     return cache.array(
         "features",
         {
@@ -41,9 +46,13 @@ def cached_tokens(images: Images, backbone: Backbone, grid: int, device: torch.d
         },
         shape=(len(images), grid**2, backbone.token_shape[1]),
         dtype=np.float16,
-        compute=extract,
-        block_rows=_BATCH_SIZE.get(device.type, _ACCELERATOR_BATCH_SIZE),
+        compute=extractor(images, backbone, grid, device),
+        block_rows=_batch_size(device),
     )
+
+
+def _batch_size(device: torch.device) -> int:
+    return 8 if device.type == "cpu" else 128  # activations of a small batch stay in the processor's cache
 
 
 def pool_to_grid(tokens: torch.Tensor, side: int, grid: int) -> torch.Tensor:

@@ -28,6 +28,13 @@ class Model(nn.Module):
         return self.head(self.encoder(inputs))
 
 
+class Pooling(nn.Module):
+    """No head at all: its "logits" are the tokens' mean [B, F]."""
+
+    def forward(self, tokens: torch.Tensor) -> Output:
+        return Output(logits=tokens.float().mean(dim=1))
+
+
 class LinearHead(nn.Module):
     """The tokens' mean through one linear layer."""
 

@@ -67,6 +67,7 @@ class Phase:
     early_stopping: bool = True
     # What returns to the best epoch so far when the phase ends. "weights" leaves the buffers of `state_` as they are.
     restore: Literal["everything", "weights", "nothing"] = "everything"
+    trains: bool = True  # false leaves out the training pass, for a method that sets its weights in `before_epoch`
 
 
 class State(nn.Module):
@@ -94,6 +95,9 @@ class Epoch(Protocol):
 
     def confidences(self) -> torch.Tensor:
         """Score the training rows now, on the weak view and in evaluation mode: probabilities [n, C]."""
+
+    def features(self) -> torch.Tensor:
+        """Return the training rows as a shallow method would see them: [n, F], on the CPU, untouched by training."""
 
     def report(self, confidences: torch.Tensor, weights: torch.Tensor) -> None:
         """Have the runner measure how well these, both [n, C], tell true candidates from false."""

@@ -12,6 +12,7 @@ import torch
 from pmlbench import progress
 from pmlbench.arrays import Floats
 from pmlbench.deep.batches import cut, loaded, logits_of
+from pmlbench.deep.heads import Model, Pooling
 from pmlbench.deep.hooks import Phase, View
 from pmlbench.deep.inputs import as_inputs
 from pmlbench.deep.optimization import rate_factor
@@ -61,6 +62,12 @@ class Loop:
         draws = np.random.default_rng([self._seed, self.position.phase, self.number])
         return logits_of(stepper.predictor, stepper.inputs, stepper.device, stepper.precision, view, draws).sigmoid()
 
+    def features(self) -> torch.Tensor:
+        stepper = self._stepper
+        encoder, _ = stepper.inputs.encoder(standardize=self._method.settings_.standardize, tokenize=False)
+        pooling = Model(encoder, Pooling()).to(stepper.device)
+        return logits_of(pooling, stepper.inputs, stepper.device, "float32").cpu()
+
     def report(self, confidences: torch.Tensor, weights: torch.Tensor) -> None:
         self._monitor.observe(self.phase.name, self.number, confidences.numpy(force=True), weights.numpy(force=True))
 
@@ -89,10 +96,14 @@ class Loop:
         with seeded(self._stepper.device, self._seed, 1 + self.position.phase, self.number) as generator:
             self._stepper.model.train()
             self._method.before_epoch(self)
-            loss = self._train(generator, most)
+            if self.phase.trains:
+                trained = {"loss": self._train(generator, most)}
+            else:
+                trained = {}
+                self._stepper.reset_average()
             self._method.after_epoch(self)
             score = self._monitor.score(self._predict)
-        self._method.log(loss=loss, selection_score=score)
+        self._method.log(**trained, selection_score=score)
         self._select(score)
         self.position.epochs = self.number
 

@@ -17,7 +17,7 @@ from pmlbench.deep.batches import logits_of
 from pmlbench.deep.device import Precision, choose_device, fastest_precision
 from pmlbench.deep.heads import ATTENTION_HEADS, DecoderHead, GroupDecoderHead, HeadName, LinearHead, Model
 from pmlbench.deep.hooks import Batch, Epoch, Output, Phase, State, Step, Task, View
-from pmlbench.deep.inputs import Inputs, as_inputs
+from pmlbench.deep.inputs import ImageRows, Inputs, as_inputs
 from pmlbench.deep.loop import Loop
 from pmlbench.deep.losses import weighted_bce
 from pmlbench.deep.optimization import OptimizerName, Schedule, build_optimizer
@@ -42,6 +42,7 @@ class DeepMethod(Method):
 
     takes: ClassVar[Literal["features", "tokens"]] = "tokens"
     views: ClassVar[tuple[View, ...]] = ("strong",)  # what each batch holds
+    tokenizes: ClassVar[bool] = True  # whether a table's rows pass through a small network, or are one token each
     search_space: ClassVar[Mapping[str, Distribution]] = {"lr": LogUniform(3e-5, 3e-3)}
 
     head: HeadName = "linear"
@@ -106,6 +107,10 @@ class DeepMethod(Method):
         """Return hyper-parameters that only later phases read. Runs that differ in these alone share the first."""
         return set()
 
+    def selects_an_epoch(self, track: Track) -> bool:
+        """Return false if a fit has only one epoch, so that without a monitor it need hold no rows out."""
+        return True
+
     def defaults(self, track: Track) -> dict[str, Any]:
         """Return what "auto" stands for on `track`. Extend it for hyper-parameters of your own."""
         linear, tabular = self.head == "linear", track == "tabular"
@@ -150,6 +155,8 @@ class DeepMethod(Method):
         candidates = self._begin_history(len(inputs), candidates)
         labels = self._oracle_labels(labels, candidates)
         seed = secrets.randbits(32) if self.random_state is None else self.resolve(inputs.track)["random_state"]
+        if monitor is None and not self.selects_an_epoch(inputs.track):
+            monitor = Monitor(inputs, candidates)
         if monitor is None:
             kept, held = hold_out(len(inputs), seed)
             monitor = Monitor(inputs[held], candidates[held])
@@ -159,7 +166,7 @@ class DeepMethod(Method):
         loop.run()
         self.model_: nn.Module = stepper.predictor.eval()
         self.selected_ = loop.position.selected
-        self.samples_per_second_ = loop.position.samples / loop.position.training_seconds
+        self.samples_per_second_ = loop.position.samples and loop.position.samples / loop.position.training_seconds
         return self
 
     def decision_function(self, inputs: Any) -> Floats:
@@ -201,22 +208,28 @@ class DeepMethod(Method):
         labels: Binary | None = None,
     ) -> Stepper:
         """Build the model and the state, and put them on `device`."""
-        self.settings_ = settings = SimpleNamespace(**self.resolve(inputs.track))
+        self.settings_ = settings = SimpleNamespace(**self.resolve(inputs.track) | {"random_state": seed})
         self.row_shape_ = inputs.row_shape
-        self.n_features_in_ = inputs.row_shape[-1]
+        self.n_features_in_, self.rows_ = inputs.row_shape[-1], len(inputs)
+        self.backbone_ = inputs.backbone if isinstance(inputs, ImageRows) else None
+        self.label_names_ = tuple(map(str, range(candidates.shape[1]) if label_names is None else label_names))
         if settings.precision == "auto":  # a tabular network is too small to gain from mixed precision
             settings.precision = "float32" if inputs.track == "tabular" else fastest_precision(device)
         with seeded(device, seed, 0):
-            encoder, token_width = inputs.encoder(standardize=settings.standardize, tokenize=self.takes == "tokens")
-            task = Task(
-                track=inputs.track,
-                label_names=tuple(map(str, range(candidates.shape[1]) if label_names is None else label_names)),
-                candidates=torch.tensor(candidates, dtype=torch.float32),
-                labels=None if labels is None else torch.tensor(labels, dtype=torch.float32),
-                features=inputs.read() if inputs.track == "tabular" else None,
-                encoder=encoder,
-                token_width=token_width,
-            )
+            task = self._task(inputs, candidates, self.label_names_, labels)
             self.model_, self.state_ = self.build_model(task), State()
             self.setup(task)
             return Stepper(self, task, inputs, device, settings.precision)
+
+    def _task(self, inputs: Inputs, candidates: Binary, label_names: tuple[str, ...], labels: Binary | None) -> Task:
+        tokenize = self.takes == "tokens" and self.tokenizes
+        encoder, token_width = inputs.encoder(standardize=self.settings_.standardize, tokenize=tokenize)
+        return Task(
+            track=inputs.track,
+            label_names=label_names,
+            candidates=torch.tensor(candidates, dtype=torch.float32),
+            labels=None if labels is None else torch.tensor(labels, dtype=torch.float32),
+            features=inputs.read() if inputs.track == "tabular" else None,
+            encoder=encoder,
+            token_width=token_width,
+        )

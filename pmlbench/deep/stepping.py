@@ -61,6 +61,10 @@ class Stepper:
             update_average(self.average, self.model, self.method.settings_.ema, self._steps)
         return loss.detach()
 
+    def reset_average(self) -> None:
+        if self.average is not None:
+            self.average.load_state_dict(self.model.state_dict())
+
     def forward(self, inputs: torch.Tensor, model: nn.Module | None = None) -> Output:
         with autocast(self.device, self.precision):
             output = (self._forward if model is None else model)(inputs)

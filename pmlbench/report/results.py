@@ -69,6 +69,7 @@ def _row(record: Record, trials: int) -> dict[str, Any]:
         "trials": spec.variant.declared_trials or trials,
         "backbone": spec.protocol.backbone,
         "noise_rate": record.measured.noise_rate,
+        "estimated_noise_rate": record.curves.get("noise_rate", (None,))[0],
         "candidates_digest": record.measured.candidates_digest,
         "oracle": record.card.oracle,
         "external": spec.variant.declared_trials is not None,

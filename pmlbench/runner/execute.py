@@ -29,7 +29,7 @@ from pmlbench.runner.watching import Journal, Notes, RunMonitor
 from pmlbench.store.folder import LOG, Store
 from pmlbench.store.record import Cost, MethodCard, Record
 
-_CURVES = ("selection_score", "loss", "objective")
+_CURVES = ("selection_score", "loss", "objective", "noise_rate")
 
 
 def attempt(job: Job, execution: Execution, device: str) -> str | None:
@@ -96,7 +96,7 @@ def _execute(job: Job, execution: Execution, store: Store, journal: Journal, dev
         warnings=tuple(notes.warnings),
         cost=Cost(
             seconds=round(notes.seconds, 3),
-            samples_per_second=round(method.samples_per_second_, 1) if isinstance(method, DeepMethod) else None,
+            samples_per_second=round(getattr(method, "samples_per_second_", 0), 1) or None,
             peak_memory=usage.peak_memory(),
             peak_gpu_memory=usage.peak_gpu_memory(device),
         ),
