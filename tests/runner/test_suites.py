@@ -84,8 +84,8 @@ def test_the_paper_suite_has_the_papers_recipe_and_flags_narrow_it():
         ("paper", 160 + 9),
         ("paper-weighting", 5 + 9),
         ("paper-prototypes", 24 + 9),
-        ("voc-frozen", 432),
-        ("tabular", 3420),
+        ("voc-frozen", 468),
+        ("tabular", 3705),
     ],
 )
 def test_a_dry_run_lists_a_built_in_suite_even_without_its_data(cli, name, runs):

@@ -1,0 +1,60 @@
+"""The model of the noise: a false label becomes a candidate with probability ρ, so P(candidate) = p + ρ(1 − p)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+from torch.nn.functional import logsigmoid
+
+from pmlbench.shallow.cross_fitting import candidates_among_least_likely
+
+_IMPOSSIBLE = -1e4  # a log-probability that keeps gradients finite
+_COMMON_SPREAD = 0.5  # prior deviation of the common rate's log-odds around its first estimate
+_LEAST_VARIANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known of each pair [n, C]."""
+
+    candidates: torch.Tensor  # 0 or 1
+    verdicts: torch.Tensor | None = None  # 1 or 0 where a person has decided, and NaN elsewhere
+
+    def log_likelihood(self, logits: torch.Tensor, rates: torch.Tensor) -> torch.Tensor:
+        """Forward correction: the log-probability of each pair's evidence, summed over true and false."""
+        if_true, if_false = self._log_probabilities(rates)
+        return torch.logaddexp(logsigmoid(logits) + if_true, logsigmoid(-logits) + if_false)
+
+    def posteriors(self, logits: torch.Tensor, rates: torch.Tensor) -> torch.Tensor:
+        """The E-step: p / (p + ρ(1 − p)) for a candidate, and 0 for any other pair."""
+        if_true, if_false = self._log_probabilities(rates)
+        return (logits + (if_true - if_false)).sigmoid()
+
+    def _log_probabilities(self, rates: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        offered = self.candidates == 1
+        if_true, if_false = ~offered * _IMPOSSIBLE, rates.where(offered, 1 - rates).log()
+        if self.verdicts is None:
+            return if_true, if_false
+        return if_true.masked_fill(self.verdicts == 0, _IMPOSSIBLE), if_false.masked_fill(
+            self.verdicts == 1, _IMPOSSIBLE
+        )
+
+
+class Rates(nn.Module):
+    """Each label's ρ. Every parameter has a standard normal prior, which shrinks the labels toward a common rate.
+
+    The first estimate is the share of candidates among a label's least likely rows. Labels may differ by as much as
+    those shares do beyond chance, so under uniform noise they get one rate.
+    """
+
+    def __init__(self, scores: torch.Tensor, candidates: torch.Tensor, *, per_label: bool) -> None:
+        super().__init__()
+        counts, rows = candidates_among_least_likely(scores, candidates)
+        offered, withheld = counts + 0.5, rows - counts + 0.5
+        log_odds, chance_variance = (offered / withheld).log(), (1 / offered + 1 / withheld).mean()
+        variance = log_odds.var() - chance_variance if per_label and len(counts) > 1 else torch.zeros(())
+        self.start, self.spread = log_odds.median(), variance.clamp(min=_LEAST_VARIANCE).sqrt()
+        self.common, self.own = nn.Parameter(torch.zeros(())), nn.Parameter(torch.zeros(len(counts)))
+
+    def forward(self) -> torch.Tensor:
+        return (self.start + _COMMON_SPREAD * self.common + self.spread * self.own).sigmoid()

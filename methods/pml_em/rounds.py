@@ -1,0 +1,73 @@
+"""Cross-fitted expectation-maximisation on fixed features."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+import pmlbench
+from pmlbench.deep.device import full_precision
+from pmlbench.shallow.cross_fitting import FoldRidges, UnitRows
+
+from .link import Link
+from .noise import Evidence, Rates
+
+
+class Head(nn.Module):
+    """The tokens' mean, scaled to unit length, through a linear layer and the link."""
+
+    def __init__(self, rows: UnitRows, link: Link) -> None:
+        super().__init__()
+        self.rows, self.link = rows, link.requires_grad_(False)
+        self.linear = nn.Linear(len(rows.mean), len(link.own_biases))
+
+    def forward(self, tokens: torch.Tensor) -> pmlbench.Output:
+        with full_precision(tokens.device):
+            return pmlbench.Output(logits=self.link(self.linear(self.rows(tokens.float().mean(dim=1)))), tokens=tokens)
+
+
+@dataclass(frozen=True)
+class Solution:
+    head: Head  # the average of the folds' models
+    rates: torch.Tensor  # ρ [C]
+    logits: torch.Tensor  # [n, C], out of fold
+    posteriors: torch.Tensor  # [n, C]: the chance that a pair is true, given its evidence and those logits
+
+
+def solve(
+    features: torch.Tensor,
+    evidence: Evidence,
+    folds: torch.Tensor,
+    *,
+    rounds: int,
+    multiplier: float,
+    competition: bool,
+    coupling: float,
+    rate_per_label: bool,
+) -> Solution:
+    """Run EM once without each fold. The runs share a link and rates, which only ever see scores out of fold."""
+    rows = UnitRows(features.shape[1]).fit(features)
+    ridges, candidates = FoldRidges(rows(features), folds), evidence.candidates
+    targets = (
+        candidates if evidence.verdicts is None else candidates.where(evidence.verdicts.isnan(), evidence.verdicts)
+    )
+    strength = multiplier * ridges.best_strength(targets)
+    ridges.use(strength)
+    for number in range(rounds):
+        scores, weights = ridges.fit(targets)  # the M-step: [K, n, C] and [d, C]
+        held_out = ridges.out_of_fold(scores)
+        if number == 0:
+            rates = Rates(held_out, candidates, per_label=rate_per_label)
+        link = Link(candidates.shape[1], competition=competition, coupling=coupling)
+        link.fit(held_out, evidence, rates)
+        if number == 0:
+            # Later scores lean on the rates, and would confirm any error in them.
+            rates.requires_grad_(False)
+            # Candidates hold the signal scaled by 1 − ρ, and posteriors hold all of it.
+            ridges.use(strength * float(1 - rates().mean()) ** 2)
+        targets = evidence.posteriors(link(scores), rates())
+
+    head = Head(rows, link)
+    head.linear.load_state_dict({"weight": weights.T, "bias": -ridges.mean @ weights})
+    logits = link(held_out)
+    return Solution(head=head, rates=rates(), logits=logits, posteriors=evidence.posteriors(logits, rates()))
