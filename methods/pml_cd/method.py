@@ -19,6 +19,7 @@ from pmlbench.deep.losses import prototype_cosines, weighted_bce
 from pmlbench.hyperparameters import Auto, Fraction, Track
 
 from .calibrator import Calibrator, bin_counts, histograms, interpolate, target_curves
+from .histogram import estimate_rate, subtracted_curves
 from .pretraining import pretrain
 
 SHIPPED = Path(__file__).parent / "weights"
@@ -44,6 +45,7 @@ class PMLCD(pmlbench.DeepMethod):
             "in the paper.",
             "The code's stretch of the weights is on only when fine-tuning: on fixed features it can silence a "
             "class for good.",
+            "weighting=histogram is ours: it estimates the curve from the non-candidates, with no pre-training.",
             "One dropout mask on the queries serves a whole batch, and losses are in float32.",
             "Pixels are normalised as the backbone expects; the code only scales them, as --normalization none does.",
             "The head is narrower on the frozen and tabular tracks. Any other head than the decoder has no prototypes.",
@@ -52,7 +54,7 @@ class PMLCD(pmlbench.DeepMethod):
     pretrain_calibrator = staticmethod(pretrain)
 
     head: HeadName = "decoder"
-    weighting: Literal["calibrator", "hard", "soft", "identity", "optimal"] = "calibrator"
+    weighting: Literal["calibrator", "hard", "soft", "identity", "optimal", "histogram"] = "calibrator"
     prototypes: Literal["none", "second-phase", "both"] = "second-phase"
     calibrator: str = "auto"  # a file from `pmlbench calibrator`; "auto" is the one shipped for the head
     threshold: Fraction = 0.6  # of the hard weighting
@@ -72,8 +74,8 @@ class PMLCD(pmlbench.DeepMethod):
         state.weights = torch.ones_like(task.candidates)
         if self.head == "decoder":
             state.prototypes = nn.Parameter(normalize(torch.randn(task.classes, self.settings_.width), dim=1))
-        self.label_names_ = task.label_names
         self.calibrator_ = self._load_calibrator()
+        self.noise_rate_: float | None = None
 
     def loss(self, output: pmlbench.Output, batch: pmlbench.Batch) -> torch.Tensor:
         # The target stays the candidate: a doubted one is muted, never made negative.
@@ -89,6 +91,9 @@ class PMLCD(pmlbench.DeepMethod):
 
     def before_epoch(self, epoch: pmlbench.Epoch) -> None:
         if epoch.phase.name == "disambiguation":
+            if self.weighting == "histogram" and self.noise_rate_ is None:
+                candidates = self.state_.candidates.cpu()
+                self.noise_rate_ = estimate_rate(epoch.features(), candidates, self.settings_.random_state)
             confidences = epoch.confidences()
             weights = self.weigh(confidences).where(self.state_.candidates == 1, 1)  # a non-candidate is certain
             epoch.report(confidences, weights)
@@ -106,7 +111,9 @@ class PMLCD(pmlbench.DeepMethod):
                 return confidences
         candidates = self.state_.candidates
         counts = bin_counts(confidences, candidates)
-        if self.calibrator_ is None:
+        if self.noise_rate_ is not None:
+            curves = subtracted_curves(counts, bin_counts(confidences, 1 - candidates), self.noise_rate_)
+        elif self.calibrator_ is None:
             curves = target_curves(counts, bin_counts(confidences, candidates * self.state_.labels))
         else:
             curves = self.calibrator_(histograms(counts).cpu()).to(counts.device)
@@ -151,6 +158,7 @@ class PMLCD(pmlbench.DeepMethod):
         weights, counts = self.state_.weights * self.state_.candidates, self.state_.candidates.sum(dim=0)
         silent = ((weights.amax(dim=0) <= SILENT) & (counts > 0)).tolist()
         silenced = [name for name, is_silent in zip(self.label_names_, silent, strict=True) if is_silent]
+        self.log(**{} if self.noise_rate_ is None else {"noise_rate": self.noise_rate_})
         self.log(class_mean_weights=weights.sum(dim=0) / counts.clamp(min=1), silenced=silenced)
         if silenced:
             message = f"{self.name} has silenced {', '.join(silenced)}: no candidate weighs more than {SILENT}."

@@ -6,6 +6,7 @@ import torch
 
 import pmlbench
 from pmlbench.methods.pml_cd.calibrator import Calibrator
+from pmlbench.methods.pml_cd.histogram import subtracted_curves
 from pmlbench.methods.pml_cd.method import SHIPPED
 from pmlbench.runner.plan import plan
 from pmlbench.runner.suite import load_suite
@@ -82,3 +83,30 @@ def test_an_unused_calibrators_path_is_no_part_of_a_run(tmp_path):
     first, moved = job(tmp_path / "a" / "file"), job(tmp_path / "b" / "file")
 
     assert (first.spec.id, first.arguments) == (moved.spec.id, moved.arguments)
+
+
+def test_the_histogram_curve_subtracts_the_scaled_non_candidates():
+    # At rate 0.2 there is one false candidate for every four non-candidates.
+    counts, others = torch.tensor([[20.0, 10, 10, 8]]), torch.tensor([[100.0, 16, 24, 0]])
+
+    curves = subtracted_curves(counts, others, 0.2)
+
+    np.testing.assert_allclose(curves, [[0, 0.5, 0.5, 1]], atol=1e-3)  # 0.6 then 0.4 do not rise, and are pooled
+
+
+def test_the_histogram_weighting_needs_no_file_and_its_weights_are_calibrated():
+    draws = np.random.default_rng(0)
+    features = draws.normal(size=(3000, 8))
+    labels = (features @ draws.normal(size=(8, 4)) > 2.5).astype(int)
+    candidates, seen = pmlbench.add_noise(labels, "uniform:0.5"), []
+    monitor = pmlbench.Monitor(features[:50], candidates[:50])
+    monitor.observe = lambda phase, epoch, confidences, weights: seen.append((confidences, weights))
+    method = pmlbench.create("pml-cd-linear", weighting="histogram", epochs=1, random_state=0)
+
+    method.fit(features, candidates, monitor=monitor)
+
+    confidences, weights = (part[candidates == 1] for part in seen[0])
+    true_share = labels[candidates == 1].mean()
+    assert method.files() == {}
+    assert method.history_[-1]["noise_rate"] == pytest.approx(0.5, abs=0.03)
+    assert abs(weights.mean() - true_share) < 0.05 < 0.2 < confidences.mean() - true_share
