@@ -2,9 +2,19 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from pmlbench.errors import InputError
+
+
+def refuse_to_replace(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Check, before the work, that no output is a folder or one of the inputs."""
+    present = [path for path in inputs if path.exists()]
+    for output in filter(Path.exists, outputs):
+        if output.is_dir() or any(map(output.samefile, present)):
+            raise InputError(f"{output} is {'a folder' if output.is_dir() else 'an input'}; give another --out.")
 
 
 @contextmanager

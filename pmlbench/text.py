@@ -3,10 +3,14 @@
 import codecs
 import csv
 import io
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from pmlbench.errors import InputError
+
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 def read_text(path: Path) -> str:
@@ -15,13 +19,43 @@ def read_text(path: Path) -> str:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}); check the path.") from error
-    try:
-        text = content.decode("utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
+    mark, encoding = _encoding(content)
+    text = content[len(mark) :].decode(encoding, errors="replace")
     if "\0" in text:
         raise InputError(f"{path} is not a text file, or is damaged; save it again as UTF-8 text.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def edited(path: Path, replacements: dict[range, str]) -> bytes:
+    """Return a file with some ranges of lines, counted from 1, replaced. It keeps its encoding and line ends."""
+    mark, encoding = _encoding(content := path.read_bytes())
+    errors = "surrogateescape" if encoding == "cp1252" else "strict"
+    parts = re.split(r"(\r\n|\r|\n)", content[len(mark) :].decode(encoding, errors))
+    for lines, text in replacements.items():
+        first, last = 2 * lines[0] - 2, 2 * lines[-1] - 2
+        text = text.replace("\n", parts[first + 1]) if last > first else text
+        parts[first : last + 1] = [text, *[""] * (last - first)]
+    return mark + "".join(parts).encode(encoding, errors)
+
+
+def _encoding(content: bytes) -> tuple[bytes, str]:
+    mark = next((mark for mark in _MARKS if content.startswith(mark)), b"")
+    try:
+        content[len(mark) :].decode(encoding := _MARKS.get(mark, "utf-8"))
+    except UnicodeDecodeError:
+        return b"", "cp1252"
+    return mark, encoding
+
+
+def as_csv(rows: Iterable[Iterable[Any]]) -> str:
+    """Write rows for a spreadsheet, which would run text that starts like a formula but for an apostrophe."""
+
+    def inert(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+    buffer = io.StringIO()
+    csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(map(inert, row) for row in rows)
+    return buffer.getvalue()
 
 
 def split_list(text: str) -> list[str]:

@@ -1,4 +1,10 @@
-"""Records with chosen figures, for tests of what is made from them."""
+"""Records with chosen figures, and files in formats that no library writes."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+from scipy import sparse
 
 from pmlbench.store.folder import Store
 from pmlbench.store.record import Bins, Cost, Failure, Measurements, MethodCard, Record, Rows
@@ -52,3 +58,22 @@ def stored(entries, path="runs"):
     for entry in entries:
         store.keep(entry) if isinstance(entry, Record) else store.fail(entry.spec, entry.cause)
     return store
+
+
+def save_v73(path, matrices):
+    """Write what MATLAB's `save -v7.3` does: HDF5 after a text block, columns first, and a group a sparse matrix."""
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, matrix in matrices.items():
+            if sparse.issparse(matrix):
+                group, matrix = file.create_group(name), matrix.tocsc()
+                group.attrs["MATLAB_sparse"] = matrix.shape[0]
+                group["data"], group["ir"], group["jc"] = matrix.data, matrix.indices, matrix.indptr
+            else:
+                file[name] = matrix.T
+    with Path(path).open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+
+
+def save_npz(path, matrices):
+    with Path(path).open("wb") as file:
+        np.savez(file, **{name: one.toarray() if sparse.issparse(one) else one for name, one in matrices.items()})

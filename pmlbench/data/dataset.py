@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from pmlbench.arrays import Binary, Floats, Indices
-from pmlbench.data.images import Images
+from pmlbench.data.images import ImageFiles, Images
+from pmlbench.data.table import Rewrite, Schema
 from pmlbench.digests import digest_array, digest_binary, digest_json
 from pmlbench.errors import InputError
 
@@ -28,12 +30,26 @@ class Dataset:
     reading: tuple[str, ...] = ()  # how the files were read
     problems: tuple[str, ...] = ()  # what was odd, but did not stop the reading
     obstacles: tuple[str, ...] = ()  # what is lacking: it can be inspected, but not trained on
+    files: tuple[Path, ...] = ()  # the user's own, which hold the labels
+    schema: Schema = ()
+    row_names: tuple[str, ...] = ()
+    rewrite: Rewrite | None = None
 
     def __post_init__(self) -> None:
         expected = len(self), len(self.label_names)
         for name in ("labels", "candidates", "ignored"):
             if (matrix := getattr(self, name)) is not None and np.shape(matrix) != expected:
                 raise InputError(f"{self.name}: {name} have shape {np.shape(matrix)}; give {expected}, a row an input.")
+
+    @property
+    def offered(self) -> Binary:
+        """The candidates or, where there are none, the labels: to a user with no clean ones, they are the same."""
+        return np.asarray(self.labels if self.candidates is None else self.candidates)
+
+    def names_of_rows(self) -> tuple[str, ...]:
+        if not self.row_names and isinstance(self.inputs, ImageFiles):
+            return tuple(path.name for path in self.inputs.paths)
+        return self.row_names
 
     def __len__(self) -> int:
         return len(self.inputs)

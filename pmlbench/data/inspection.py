@@ -1,12 +1,15 @@
 """What a data set holds, what is odd in it, and whether it can be trained on."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from pmlbench.arrays import Indices
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.images import ImageFiles, Images
+from pmlbench.data.table import Rewrite
 from pmlbench.errors import InputError
 from pmlbench.text import counted
 
@@ -24,8 +27,16 @@ def usable(dataset: Dataset, *, skip_broken: bool) -> Dataset:
     if not len(kept):
         raise InputError(f"{_describe_faults(images, faults)}; restore them, as none is left to train on.")
     matrices = {key: getattr(dataset, key) for key in ("labels", "candidates", "ignored")}
+
+    def rewrite_kept(rewrite: Rewrite, changes: Indices) -> dict[str, bytes]:
+        spread = np.zeros((len(dataset), changes.shape[1]), changes.dtype)
+        spread[kept] = changes
+        return rewrite(spread)
+
     return replace(
         dataset,
+        row_names=dataset.row_names and tuple(dataset.row_names[row] for row in kept),
+        rewrite=dataset.rewrite and partial(rewrite_kept, dataset.rewrite),
         inputs=ImageFiles([images.paths[row] for row in kept]),
         test_rows=None if dataset.test_rows is None else np.flatnonzero(np.isin(kept, dataset.test_rows)),
         problems=(*dataset.problems, f"{_describe_faults(images, faults)}; they are left out."),

@@ -3,18 +3,20 @@
 import os
 from collections import defaultdict
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from pmlbench.arrays import Binary
+from pmlbench.arrays import Binary, Indices
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.formats import containers, delimited, read_table, spreadsheet, with_test_file
 from pmlbench.data.formats.cells import fold, is_image_name, is_number
 from pmlbench.data.formats.coco import read_coco
 from pmlbench.data.images import SUFFIXES, ImageFiles
+from pmlbench.data.rewriting import annotations
 from pmlbench.data.sources import DataOptions
-from pmlbench.data.table import Table, TableOptions
+from pmlbench.data.table import Rewrite, Table, TableOptions
 from pmlbench.errors import InputError
 from pmlbench.text import read_text
 
@@ -27,6 +29,10 @@ def load_path(path: Path, options: DataOptions) -> Dataset:
     folder = path if path.is_dir() else None
     name, paths = with_test_file(_label_file(folder) if folder else path, options.table.test_file)
     name, finder = folder.resolve().name if folder else name, _Finder(folder or path.parent, paths[0].parent)
+    return replace(_load(name, paths, folder, finder, options), files=tuple(paths))
+
+
+def _load(name: str, paths: list[Path], folder: Path | None, finder: "_Finder", options: DataOptions) -> Dataset:
     if paths[0].suffix.lower() == ".json":
         return _from_coco(name, paths, finder)
     if _may_list_images(paths[0], folder) and (images := _from_spreadsheet(name, paths, finder, options.table)):
@@ -34,6 +40,26 @@ def load_path(path: Path, options: DataOptions) -> Dataset:
     table = read_table(paths[0], **vars(options.table))
     values = {field.name: getattr(table, field.name) for field in fields(Table) if field.name != "name"}
     return Dataset(name=name, inputs=values.pop("features"), **values)
+
+
+def list_images(path: Path, options: TableOptions) -> dict[str, Path]:
+    """Return images by name, with no need of labels: one file, all under a folder, or those that a file lists."""
+    if path.is_dir():
+        files = [file for file in sorted(path.rglob("*")) if is_image_name(file.name) and file.is_file()]
+        names = {file.relative_to(path).as_posix(): file for file in files}
+        found = {name: file for name, file in names.items() if "/." not in f"/{name}"}
+    elif is_image_name(path.name):
+        found = {path.name: path}
+    elif path.suffix.lower() == ".json":
+        find = _Finder(path.parent, path.parent)
+        found = {name: find(name) for name in read_coco(path).file_names}
+    else:
+        find, sheet = _Finder(path.parent, path.parent), spreadsheet.parse({path: read_text(path)}, options.header)
+        column = _image_column(path, sheet, delimited.undropped(path, sheet, options), find)
+        found = {} if column is None else {name: find(name) for name in sheet.cells(column)}
+    if not found:
+        raise InputError(f"{path} holds or lists no image, but the model takes images; give a folder of them.")
+    return found
 
 
 def _label_file(folder: Path) -> Path:
@@ -103,8 +129,10 @@ def _from_spreadsheet(name: str, paths: list[Path], find: _Finder, options: Tabl
         test_rows=annotation.test_rows,
         reading=(*sheet.reading, f'images: "{sheet.names[column]}"'),
         problems=tuple(sheet.problems),
+        row_names=tuple(names),
+        rewrite=annotation.rewrite,
     )
-    return _one_row_an_image(dataset, files)
+    return _one_row_an_image(dataset, files, annotation.rewrite)
 
 
 def _image_column(path: Path, sheet: spreadsheet.Spreadsheet, names: dict[int, str], find: _Finder) -> int | None:
@@ -124,7 +152,7 @@ def _image_column(path: Path, sheet: spreadsheet.Spreadsheet, names: dict[int, s
     return next(iter(fitting), None)
 
 
-def _one_row_an_image(dataset: Dataset, files: list[Path]) -> Dataset:
+def _one_row_an_image(dataset: Dataset, files: list[Path], rewrite: Rewrite) -> Dataset:
     """Join the rows of a file that has one for each image and label. An image in both splits stays, to be refused."""
     tested = np.isin(np.arange(len(files)), [] if dataset.test_rows is None else dataset.test_rows)
     places: dict[tuple[Path, bool], int] = {}
@@ -139,9 +167,18 @@ def _one_row_an_image(dataset: Dataset, files: list[Path]) -> Dataset:
         np.maximum.at(union, rows, matrix)
         return union
 
+    firsts = np.unique(rows, return_index=True)[1]
+
+    def rewrite_joined(changes: Indices) -> dict[str, bytes]:
+        spread = changes[rows].clip(max=0)
+        spread[firsts] = changes  # a label is added to an image's first row, and removed from all
+        return rewrite(spread)
+
     return replace(
         dataset,
         inputs=ImageFiles([file for file, _ in places]),
+        row_names=tuple(dataset.row_names[row] for row in firsts),
+        rewrite=rewrite_joined,
         labels=joined(dataset.labels),
         candidates=joined(dataset.candidates),
         test_rows=None if dataset.test_rows is None else np.flatnonzero([is_test for _, is_test in places]),
@@ -162,6 +199,8 @@ def _from_coco(name: str, paths: list[Path], find: _Finder) -> Dataset:
         inputs=ImageFiles([find(image) for file in files for image in file.file_names]),
         label_names=files[0].label_names,
         labels=labels,
+        row_names=tuple(image for file in files for image in file.file_names),
+        rewrite=partial(annotations.rewrite, paths),
         test_rows=np.arange(len(files[0].labels), len(labels)) if len(files) > 1 else None,
         reading=("COCO-format JSON", *(f"the test rows are those of {path.name}" for path in paths[1:])),
     )

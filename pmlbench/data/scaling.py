@@ -1,6 +1,6 @@
 """Imputing and scaling feature rows by the figures of the training rows alone."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
@@ -8,14 +8,32 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from pmlbench.arrays import Floats, known_means
 
 
-def fit_scaling(features: Floats, scaling: str) -> Callable[[Floats], Floats]:
-    """Return a function that fills gaps with the means of `features`, scales by their figures, and gives float32."""
+@dataclass(frozen=True, eq=False)
+class Scaler:
+    """Fills gaps with `means`, and gives (x − centre) / deviation × factor + offset in float32."""
+
+    means: Floats
+    centre: Floats | float = 0.0
+    deviation: Floats | float = 1.0
+    factor: Floats | float = 1.0
+    offset: Floats | float = 0.0
+
+    def __call__(self, rows: Floats) -> Floats:
+        values = np.where(np.isnan(rows), self.means, rows)
+        values -= self.centre
+        values /= self.deviation
+        values *= self.factor
+        values += self.offset
+        return values.astype(np.float32)
+
+
+def fit_scaling(features: Floats, scaling: str) -> Scaler:
     means = known_means(features)
-
-    def filled(rows: Floats) -> Floats:
-        return np.where(np.isnan(rows), means, rows)
-
     if scaling == "none":
-        return lambda rows: filled(rows).astype(np.float32)
-    scaler = (StandardScaler if scaling == "standard" else MinMaxScaler)(copy=False).fit(filled(features))
-    return lambda rows: scaler.transform(filled(rows)).astype(np.float32)
+        return Scaler(means)
+    filled = np.where(np.isnan(features), means, features)
+    if scaling == "standard":
+        standard = StandardScaler(copy=False).fit(filled)
+        return Scaler(means, centre=standard.mean_, deviation=standard.scale_)
+    extremes = MinMaxScaler(copy=False).fit(filled)
+    return Scaler(means, factor=extremes.scale_, offset=extremes.min_)

@@ -101,5 +101,10 @@ def load_dataset(name: str | Path, options: DataOptions) -> Dataset:
         return sources.get(name)().load(options)
     from pmlbench.data.own_files import load_path  # it builds on this module
 
+    return load_path(locate(name, options), options)
+
+
+def locate(name: str | Path, options: DataOptions) -> Path:
+    """Return a path as it is or, if only that exists, under the data root."""
     places = [Path(name).expanduser(), options.data_root() / name]
-    return load_path(next((place for place in places if place.exists()), places[0]), options)
+    return next((place for place in places if place.exists()), places[0])

@@ -1,6 +1,6 @@
 """What a tabular file holds, and the choices that settle how to read one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +8,11 @@ from pmlbench.arrays import Binary, Floats, Indices
 
 # Names, a pattern such as "tag_*", 6 (the first six columns), -6 (the last six), or any of these as a flag's text.
 ColumnSpec = str | int | Sequence[str]
+# A file's feature columns by name, each with its values if it is nominal.
+Schema = tuple[tuple[str, tuple[str, ...] | None], ...]
+# From changes [n, C] to the candidates (-1 removes, +1 adds) to copies of the files with only those changes, by name.
+# The labels stand in where a file has no candidates.
+Rewrite = Callable[[Indices], dict[str, bytes]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,3 +43,6 @@ class Table:
     columns: int  # feature columns before one-hot encoding
     reading: tuple[str, ...] = ()  # how the file was read
     problems: tuple[str, ...] = ()  # what was odd, but did not stop the reading
+    schema: Schema = ()  # empty where every feature is a plain number
+    row_names: tuple[str, ...] = ()  # from a column that identifies the rows
+    rewrite: Rewrite | None = None

@@ -10,27 +10,10 @@ from scipy.io import savemat
 
 import pmlbench
 
+from builders import save_npz, save_v73
+
 X = np.arange(15.0).reshape(5, 3)
 Y = np.array([[1, 0], [0, 1], [1, 1], [0, 0], [1, 0]])
-
-
-def save_v73(path, matrices):
-    """Write what MATLAB's `save -v7.3` does: HDF5 after a text block, columns first, and a group a sparse matrix."""
-    with h5py.File(path, "w", userblock_size=512) as file:
-        for name, matrix in matrices.items():
-            if sparse.issparse(matrix):
-                group, matrix = file.create_group(name), matrix.tocsc()
-                group.attrs["MATLAB_sparse"] = matrix.shape[0]
-                group["data"], group["ir"], group["jc"] = matrix.data, matrix.indices, matrix.indptr
-            else:
-                file[name] = matrix.T
-    with Path(path).open("r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file")
-
-
-def save_npz(path, matrices):
-    with Path(path).open("wb") as file:
-        np.savez(file, **{name: one.toarray() if sparse.issparse(one) else one for name, one in matrices.items()})
 
 
 @pytest.fixture(params=[savemat, save_v73, save_npz])

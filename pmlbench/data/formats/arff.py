@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -15,8 +15,10 @@ import numpy as np
 
 from pmlbench.arrays import Floats
 from pmlbench.data.formats import columns
-from pmlbench.data.formats.cells import fold
+from pmlbench.data.formats.cells import fold, means_present
 from pmlbench.data.formats.limits import check_size
+from pmlbench.data.formats.spreadsheet import Spreadsheet
+from pmlbench.data.rewriting.lines import rewrite_arff
 from pmlbench.data.table import Table, TableOptions
 from pmlbench.errors import InputError
 from pmlbench.text import read_text
@@ -49,6 +51,11 @@ class _Attribute:
             return float(_unquoted(token).replace("_", "!"))  # Python alone would take 1_000
         return self._codes[token] if token in self._codes else self._nominal_value(_unquoted(token))
 
+    def words(self, absent: str) -> tuple[str, str]:
+        """Return how this label says absent and present."""
+        by_meaning = {means_present(level): level for level in reversed(self.levels)}
+        return by_meaning.get(False, absent), by_meaning.get(True, "1")
+
     def _nominal_value(self, word: str) -> float:
         spellings = [word, fold(word), re.sub(r"\.0*$", "", word)]
         return self._codes[next((spelling for spelling in spellings if spelling in self._codes), word)]
@@ -66,10 +73,7 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
         if [(fold(one.name), one.levels) for one in theirs] != [(fold(one.name), one.levels) for one in attributes]:
             raise InputError(f"{other} declares other attributes than {path.name}; give both files the same header.")
     lines = [(own, *line) for own, (_, _, data) in files.items() for line in data]
-    check_size(path, len(lines), len(attributes))
-    values = np.zeros((len(lines), len(attributes)), order="F")  # what a sparse row omits is 0, or the first value
-    for row, (own, number, text) in enumerate(lines):
-        _fill(values[row], f"{own}, line {number}", text, attributes)
+    values = _values(lines, attributes)
 
     def column(index: int) -> columns.Column:
         name, levels = attributes[index].name, attributes[index].levels or None
@@ -80,7 +84,7 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
     names = {index: attribute.name for index, attribute in enumerate(attributes)}
     dropped = set(columns.choose(path, names, options.drop, "--drop"))
     offered = columns.choose(path, names, options.candidates, "--candidates")
-    true, how = _label_columns(path, names, relation, options, required=not offered)
+    true, how, xml = _label_columns(path, names, relation, options, required=not offered)
     true = [index for index in true if index not in dropped and index not in offered]
     if true and offered:
         offered = [offered[at] for at in columns.paired(path, *([names[i] for i in own] for own in (true, offered)))]
@@ -92,6 +96,8 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
     kept = [column(index) for index in rest if attributes[index].kind != "text"]
     labels, candidates = (columns.as_labels([*map(column, own)]) if own else None for own in (true, offered))
     features, feature_names = columns.as_features(path, len(lines), kept)
+    absent = "-1" if (values[:, offered or true] == -1).any() else "0"
+    words = [(index, attributes[index].words(absent)) for index in offered or true]
     return Table(
         name=path.stem,
         features=features,
@@ -101,8 +107,31 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
         feature_names=feature_names,
         test_rows=np.arange(len(training), len(lines)) if len(files) > 1 else None,
         columns=len(kept),
+        schema=columns.schema_of(kept),
+        rewrite=partial(rewrite_arff, [line[:2] for line in lines], _TOKEN, len(attributes), words, xml),
         reading=(f"ARFF, with labels from {how}", *skipped),
     )
+
+
+def as_spreadsheet(path: Path, text: str) -> Spreadsheet:
+    """Return every numeric and nominal attribute as cells of text."""
+    _, attributes, lines = _sections(path, text)
+    values = _values([(path, *line) for line in lines], attributes)
+
+    def cell(attribute: _Attribute, value: float) -> str:
+        return "" if np.isnan(value) else attribute.levels[int(value)] if attribute.levels else repr(value)
+
+    kept = [(index, attribute) for index, attribute in enumerate(attributes) if attribute.kind != "text"]
+    rows = [[cell(attribute, row[index]) for index, attribute in kept] for row in values.tolist()]
+    return Spreadsheet(",", [attribute.name for _, attribute in kept], rows, [(path, number) for number, _ in lines])
+
+
+def _values(lines: list[tuple[Path, int, str]], attributes: list[_Attribute]) -> Floats:
+    check_size(lines[0][0], len(lines), len(attributes))
+    values = np.zeros((len(lines), len(attributes)), order="F")  # what a sparse row omits is 0, or the first value
+    for row, (path, number, text) in enumerate(lines):
+        _fill(values[row], f"{path}, line {number}", text, attributes)
+    return values
 
 
 def _unquoted(token: str) -> str:
@@ -178,19 +207,20 @@ def _entries(place: str, text: str, width: int) -> tuple[list[int], list[str]]:
 
 def _label_columns(
     path: Path, names: dict[int, str], relation: str, options: TableOptions, *, required: bool
-) -> tuple[list[int], str]:
+) -> tuple[list[int], str, list[Path]]:
+    """Return the labels' attributes, what named them, and the XML file if one did."""
     names_xml = str(options.labels).lower().endswith(".xml")
     if options.labels is not None and not names_xml:
-        return columns.choose(path, names, options.labels, "--labels"), "--labels"
+        return columns.choose(path, names, options.labels, "--labels"), "--labels", []
     if xml := Path(str(options.labels)) if names_xml else _xml_beside(path, names):
         xml = xml if xml.exists() else path.parent / xml
-        return sorted(columns.choose(path, names, _xml_labels(xml), "--labels")), xml.name
+        return sorted(columns.choose(path, names, _xml_labels(xml), "--labels")), xml.name, [xml]
     counts = re.findall(r"(?<![^\s:'\"])-C\s*(-?\d+)", relation, re.IGNORECASE)
     # Weka appends each filter to the name, and a filter may have moved the columns that -C counted.
     if len(counts) == 1 and not re.search(r"weka\.filters.*\.(Remove|Reorder)", relation):
-        return columns.choose(path, names, counts[0], "its -C"), f"-C {counts[0]}"
+        return columns.choose(path, names, counts[0], "its -C"), f"-C {counts[0]}", []
     if not required:
-        return [], "--candidates"
+        return [], "--candidates", []
     doubt = "its -C may be outdated by a Weka filter" if counts else "it has no -C in its relation's name"
     raise InputError(
         f"{path} does not say which attributes are labels, as no XML file lies beside it and {doubt}; "

@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from pmlbench.arrays import Floats
 from pmlbench.data.images import SUFFIXES
 from pmlbench.errors import InputError
-from pmlbench.text import split_list
+from pmlbench.text import join_list, split_list
 
 Place = Callable[[int], str]  # from a row to the file, line and column of its cell
 
@@ -42,6 +43,11 @@ def tidy(cell: str) -> str:
 
 def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(tidy(cell)) for pattern in _NUMBER.values())
+
+
+def means_present(cell: str) -> bool:
+    """Of a cell that has been read as a label, say whether it is a 1."""
+    return TRUTH.get(fold(cell)) == 1 or bool(re.fullmatch(r"\+?1(?:[.,]0*)?", tidy(cell)))
 
 
 def is_image_name(cell: str) -> bool:
@@ -86,23 +92,46 @@ def numbers(cells: Sequence[str], mark: str) -> tuple[Floats, list[int]]:
     return values, others
 
 
-def label_lists(cells: Sequence[str], separator: str | None, place: Place) -> list[list[str]]:
+@dataclass(frozen=True)
+class ListStyle:
+    """How a column writes its lists."""
+
+    joint: str
+    opening: str = ""
+    closing: str = ""
+    quote: str = ""
+
+    def write(self, names: Sequence[str]) -> str:
+        def written(name: str) -> str:
+            if not self.quote:
+                return join_list([name]) if self.joint.startswith(",") else name
+            quote = self.quote if self.quote not in name else "'\""[self.quote == "'"]
+            return f"{quote}{name}{quote}"
+
+        return self.opening + self.joint.join(map(written, names)) + self.closing
+
+
+def label_lists(cells: Sequence[str], separator: str | None, place: Place) -> tuple[list[list[str]], ListStyle]:
     """Split each cell into label names. A cell may also be a list as Python, R or JSON writes it."""
     cells = ["" if fold(cell) in MISSING or cell in _EMPTY_LISTS else cell for cell in cells]
-    bracketed = [re.fullmatch(r"(?:c?\(|\[|\{)(.*)[\])}]", cell, re.DOTALL) for cell in cells]
+    brackets: tuple[str, ...] = ()
+    bracketed = [re.fullmatch(r"(c?\(|\[|\{)(.*)([\])}])", cell, re.DOTALL) for cell in cells]
     if any(bracketed) and all(
         match or not re.search(r"[,;|]", cell) for match, cell in zip(bracketed, cells, strict=True)
     ):
-        cells = [match[1] if match else cell for match, cell in zip(bracketed, cells, strict=True)]
-        if any(_QUOTED.search(cell) for cell, match in zip(cells, bracketed, strict=True) if match):
-            return [[a or b for a, b in _QUOTED.findall(cell)] or [cell] * bool(cell) for cell in cells]
+        brackets = next(filter(None, bracketed)).group(1, 3)
+        cells = [match[2] if match else cell for match, cell in zip(bracketed, cells, strict=True)]
+        if quoted := next(filter(None, (_QUOTED.search(match[2]) for match in bracketed if match)), None):
+            lists = [[a or b for a, b in _QUOTED.findall(cell)] or [cell] * bool(cell) for cell in cells]
+            return lists, ListStyle(", ", brackets[0], brackets[1], quote=quoted[0][0])
     mark = {"space": " ", "tab": "\t"}.get(separator or "", separator) or _separator(cells, place)
     lists = [split_list(cell) if mark == "," else cell.split(mark) for cell in cells]
     for row, names in enumerate(lists):
         if any(name.count(a) != name.count(b) for name in names for a, b in ("()", "[]", "{}")):
             raise InputError(f'{place(row)}: "{cells[row]}" splits inside brackets; write every list in one way.')
     tidied = [[" ".join(name.split()) for name in names if fold(name) not in MISSING] for names in lists]
-    return [[re.sub(r"^(\d+)\.0*$", r"\1", name) for name in names] for names in tidied]
+    style = ListStyle(mark + " " * (mark != " " and any(f"{mark} " in cell for cell in cells)), *brackets)
+    return [[re.sub(r"^(\d+)\.0*$", r"\1", name) for name in names] for names in tidied], style
 
 
 def _separator(cells: Sequence[str], place: Place) -> str:

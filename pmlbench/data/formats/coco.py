@@ -30,7 +30,7 @@ def read_coco(path: Path) -> CocoFile:
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON ({error}); copy it again if it was cut short.") from None
     try:
-        images, categories = (_by_id(path, content[key], key) for key in ("images", "categories"))
+        images, categories = (by_id(path, content[key], key) for key in ("images", "categories"))
         check_size(path, len(images), len(categories), "labels")
         rows, columns = ({key: index for index, key in enumerate(own)} for own in (images, categories))
         labels = np.zeros((len(rows), len(columns)), np.int32)
@@ -55,8 +55,8 @@ def _slim(item: dict[str, Any]) -> dict[str, Any]:
     return item
 
 
-def _by_id(path: Path, items: list[dict[str, Any]], what: str) -> dict[str, dict[str, Any]]:
-    by_id = {str(item["id"]): item for item in sorted(items, key=lambda item: (len(str(item["id"])), str(item["id"])))}
-    if len(by_id) < len(items) or not items:
+def by_id(path: Path, items: list[dict[str, Any]], what: str) -> dict[str, dict[str, Any]]:
+    keyed = {str(item["id"]): item for item in sorted(items, key=lambda item: (len(str(item["id"])), str(item["id"])))}
+    if len(keyed) < len(items) or not items:
         raise InputError(f"{path} has no {what}, or two with one id; give each its own id.")
-    return by_id
+    return keyed

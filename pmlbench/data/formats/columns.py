@@ -12,7 +12,7 @@ import numpy as np
 from pmlbench.arrays import Binary, Floats
 from pmlbench.data.formats.cells import TRUTH, Place, fold
 from pmlbench.data.formats.limits import check_size
-from pmlbench.data.table import ColumnSpec
+from pmlbench.data.table import ColumnSpec, Schema
 from pmlbench.errors import InputError, unknown_name
 from pmlbench.text import split_list
 
@@ -85,7 +85,7 @@ def _level_value(level: str) -> float:
 
 def as_features(path: Path, rows: int, columns: Sequence[Column]) -> tuple[Floats, tuple[str, ...]]:
     """Return [n, d] and its names. A nominal column becomes a column a value, or a single one if it has two values."""
-    widths = [len(column.levels) if column.levels and len(column.levels) > 2 else 1 for column in columns]
+    widths = [width_of(column.levels) for column in columns]
     check_size(path, rows, sum(widths))
     features, names = np.empty((rows, sum(widths))), list[str]()
     for column, width in zip(columns, widths, strict=True):
@@ -99,6 +99,14 @@ def as_features(path: Path, rows: int, columns: Sequence[Column]) -> tuple[Float
             features[:, len(names)] = _truth_values(column) if is_truth else column.values
             names.append(column.name)
     return features, tuple(names)
+
+
+def width_of(levels: Sequence[str] | None) -> int:
+    return len(levels) if levels and len(levels) > 2 else 1
+
+
+def schema_of(columns: Sequence[Column]) -> Schema:
+    return tuple((column.name, tuple(column.levels) if column.levels else None) for column in columns)
 
 
 def paired(path: Path, labels: Sequence[str], candidates: Sequence[str]) -> list[int]:

@@ -27,13 +27,15 @@ def is_container(path: Path) -> bool:
     )
 
 
+def kind_of(path: Path) -> str:
+    return "npz" if _start(path).startswith(_ZIP) else "hdf5" if _start(path).startswith(_HDF5) else "mat"
+
+
 def open_container(path: Path) -> Container:
-    start = _start(path)
-    if start.startswith(b"# Created by Octave"):
+    if _start(path).startswith(b"# Created by Octave"):
         raise InputError(f"{path} is in Octave's text format; write it with `save -v7`.")
-    names, load = _npz_names, _npz_matrix
-    if not start.startswith(_ZIP):
-        names, load = (_hdf5_names, _hdf5_matrix) if start.startswith(_HDF5) else (_mat_names, _mat_matrix)
+    readers = {"npz": (_npz_names, _npz_matrix), "hdf5": (_hdf5_names, _hdf5_matrix), "mat": (_mat_names, _mat_matrix)}
+    names, load = readers[kind_of(path)]
 
     def guarded(name: str) -> NDArray[Any]:
         with _damage_named(path):

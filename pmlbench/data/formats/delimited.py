@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,8 @@ from pmlbench.data.formats.cells import fold
 from pmlbench.data.formats.columns import Column
 from pmlbench.data.formats.limits import check_size
 from pmlbench.data.formats.spreadsheet import Spreadsheet
-from pmlbench.data.table import ColumnSpec, Table, TableOptions
+from pmlbench.data.rewriting.spreadsheets import rewrite_columns, rewrite_lists
+from pmlbench.data.table import ColumnSpec, Rewrite, Table, TableOptions
 from pmlbench.errors import InputError
 
 _ID_NAME = re.compile(r"|#|ids?|index|row|no\.?|unnamed: 0|.*[ _-]id")
@@ -33,6 +35,8 @@ class Annotation:
     candidates: Binary | None
     test_rows: Indices | None
     rest: list[int]
+    row_names: tuple[str, ...]
+    rewrite: Rewrite
 
 
 def read(texts: dict[Path, str], options: TableOptions) -> Table:
@@ -55,6 +59,9 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
         feature_names=names,
         test_rows=annotation.test_rows,
         columns=len(typed),
+        schema=columns.schema_of(typed),
+        row_names=annotation.row_names,
+        rewrite=annotation.rewrite,
         reading=tuple(sheet.reading),
         problems=(
             *sheet.problems,
@@ -67,7 +74,7 @@ def annotate(path: Path, sheet: Spreadsheet, options: TableOptions, *, image_col
     """Read the labels, candidates and split. Beside a column of images, all others are labels unless some are named."""
     left = {index: name for index, name in undropped(path, sheet, options).items() if index != image_column}
     test_rows = _test_rows(sheet, left)
-    for index in _take(left, [index for index in left if _is_id(sheet, index)]):
+    for index in (ids := _take(left, [index for index in left if is_id(sheet, index)])):
         sheet.reading.append(f'"{sheet.names[index]}" identifies the rows, and is no feature')
         odd = [row for row, cell in enumerate(sheet.cells(index)) if not cells.is_number(cell)]
         if len(odd) == 1 and len(sheet.rows) > 2:
@@ -86,13 +93,15 @@ def annotate(path: Path, sheet: Spreadsheet, options: TableOptions, *, image_col
             raise InputError(f"{path} does not say which columns are labels; {_hint(sheet, left)}.")
         chosen["labels"] = list(left)
     _take(left, chosen["labels"])
-    names, matrices = _matrices(path, sheet, {role: own for role, own in chosen.items() if own}, options.separator)
+    names, matrices, rewrite = _matrices(path, sheet, {role: own for role, own in chosen.items() if own}, options)
     return Annotation(
         label_names=names,
         labels=matrices.get("labels"),
         candidates=matrices.get("candidates"),
         test_rows=test_rows,
         rest=list(left),
+        row_names=tuple(sheet.cells(ids[0])) if ids else (),
+        rewrite=rewrite,
     )
 
 
@@ -125,7 +134,7 @@ def _is_binary(column: list[str]) -> bool:
     return all(fold(cell) in cells.TRUTH or re.fullmatch(r"|[-+]?[01]([.,]0*)?", cell) for cell in set(column))
 
 
-def _is_id(sheet: Spreadsheet, index: int) -> bool:
+def is_id(sheet: Spreadsheet, index: int) -> bool:
     if not _ID_NAME.fullmatch(fold(sheet.names[index])):
         return False
     column, cut = sheet.cells(index), sheet.first_test_row or 0
@@ -161,19 +170,28 @@ def _is_split(sheet: Spreadsheet, index: int, name: str) -> bool:
 
 
 def _matrices(
-    path: Path, sheet: Spreadsheet, chosen: dict[str, list[int]], separator: str | None
-) -> tuple[tuple[str, ...], dict[str, Binary]]:
+    path: Path, sheet: Spreadsheet, chosen: dict[str, list[int]], options: TableOptions
+) -> tuple[tuple[str, ...], dict[str, Binary], Rewrite]:
+    separator, paths, offered = options.separator, list(sheet.files), chosen.get("candidates") or chosen["labels"]
     sheet.reading += [f"{role}: {_span([sheet.names[index] for index in own])}" for role, own in chosen.items()]
     if all(len(own) == 1 for own in chosen.values()) and any(
         _is_list(sheet, own[0], separator) for own in chosen.values()
     ):
-        lists = {role: cells.label_lists(sheet.cells(i), separator, sheet.place(i)) for role, (i,) in chosen.items()}
-        return _from_lists(path, lists)
+        lists = {role: cells.label_lists(sheet.cells(i), separator, sheet.place(i))[0] for role, (i,) in chosen.items()}
+        listed, matrices = _from_lists(path, lists)
+        numbered = tuple(f"label{number + 1}" for number in range(next(iter(matrices.values())).shape[1]))
+        return (
+            listed or numbered,
+            matrices,
+            partial(rewrite_lists, paths, options.header, offered[0], separator, listed),
+        )
     names = {role: [sheet.names[index] for index in own] for role, own in chosen.items()}
     matrices = {role: columns.as_labels([_label(sheet, index) for index in own]) for role, own in chosen.items()}
     if len(matrices) == 2:
-        matrices["candidates"] = matrices["candidates"][:, columns.paired(path, names["labels"], names["candidates"])]
-    return columns.unique_names(path, names.get("labels") or names["candidates"]), matrices
+        order = columns.paired(path, names["labels"], names["candidates"])
+        matrices["candidates"], offered = matrices["candidates"][:, order], [offered[at] for at in order]
+    rewrite = partial(rewrite_columns, paths, options.header, offered)
+    return columns.unique_names(path, names.get("labels") or names["candidates"]), matrices, rewrite
 
 
 def _span(names: list[str]) -> str:
@@ -188,8 +206,7 @@ def _is_list(sheet: Spreadsheet, index: int, separator: str | None) -> bool:
 def _from_lists(path: Path, lists: dict[str, list[list[str]]]) -> tuple[tuple[str, ...], dict[str, Binary]]:
     every = [names for own in lists.values() for names in own]
     if len({len(names) for names in every}) == 1 and len(every[0]) > 1 and set().union(*every) <= {"0", "1"}:
-        vectors = {role: np.array(own).astype(np.int32) for role, own in lists.items()}  # a 0 or 1 for each label
-        return tuple(f"label{number}" for number in range(1, len(every[0]) + 1)), vectors
+        return (), {role: np.array(own).astype(np.int32) for role, own in lists.items()}  # a 0 or 1 for each label
     spellings: dict[str, str] = {}
     for name in (name for own in lists.values() for names in own for name in names):
         spellings.setdefault(fold(name), name)

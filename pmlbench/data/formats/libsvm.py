@@ -1,14 +1,20 @@
 """LIBSVM's multi-label format: "3,7 1:0.5 4:1" a row, perhaps after a line of "rows features labels"."""
 
+import logging
 import re
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from pmlbench.arrays import Floats
 from pmlbench.data.formats.limits import check_size
+from pmlbench.data.rewriting.lines import rewrite_libsvm
 from pmlbench.data.table import Table, TableOptions
 from pmlbench.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 _VALUE = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan"
 _ROW = re.compile(rf"(\d+(?:\s*,\s*\d+)*)?,?(?:\s*qid:\d+)?((?:(?:^|\s+)\d+:(?:{_VALUE}))*)", re.IGNORECASE)
@@ -21,6 +27,7 @@ class _Rows:
     labels: list[list[int]] = field(default_factory=list)
     indices: list[list[int]] = field(default_factory=list)
     values: list[list[float]] = field(default_factory=list)
+    lines: list[tuple[Path, int]] = field(default_factory=list)
     declared: tuple[int, int] = (0, 0)  # features and labels
 
 
@@ -57,8 +64,28 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
         feature_names=tuple(str(first_feature + index) for index in range(width)),
         test_rows=np.arange(*ends) if len(ends) > 1 else None,
         columns=width,
+        rewrite=partial(rewrite_libsvm, rows.lines, first_label),
         reading=(f"LIBSVM, with labels counted from {first_label} and features from {first_feature}",),
     )
+
+
+def read_features(path: Path, text: str, names: list[str]) -> Floats:
+    """Return the features of these names. Names that are no indices are counted from the file's first index."""
+    _parse(path, text, rows := _Rows())
+    first = int(names[0]) if all(map(str.isdecimal, names)) else _span(rows.indices, rows.declared[0])[0]
+    check_size(path, len(rows.indices), len(names))
+    features, unknown = np.zeros((len(rows.indices), len(names))), set()
+    for row, (indices, values) in enumerate(zip(rows.indices, rows.values, strict=True)):
+        for index, value in zip(indices, values, strict=True):
+            if 0 <= index - first < len(names):
+                features[row, index - first] = value
+            else:
+                unknown.add(index)
+    if unknown:
+        logger.warning(
+            "%s: feature %d is unknown to the model, and is left out (%d such).", path, min(unknown), len(unknown)
+        )
+    return features
 
 
 def _parse(path: Path, text: str, rows: _Rows) -> None:
@@ -80,6 +107,7 @@ def _parse(path: Path, text: str, rows: _Rows) -> None:
                 '"3,7 1:0.5"; correct that line, or copy the file again if it was cut short.'
             )
         rows.labels.append([_index(label.strip()) for label in (match[1] or "").split(",") if label])
+        rows.lines.append((path, number))
         rows.indices.append(indices)
         rows.values.append([float(value) for _, value in pairs])
     if expected not in (None, len(rows.labels) - start):

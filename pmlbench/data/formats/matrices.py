@@ -2,16 +2,18 @@
 
 import re
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pmlbench.arrays import Binary, Indices
+from pmlbench.arrays import Binary, Floats, Indices
 from pmlbench.data.formats.containers import Container, open_container
 from pmlbench.data.formats.limits import check_size
+from pmlbench.data.rewriting.matrices import Block, rewrite
 from pmlbench.data.table import ColumnSpec, Table, TableOptions
 from pmlbench.errors import InputError, unknown_name
 from pmlbench.text import split_list
@@ -39,6 +41,11 @@ class _Part:
     split: str
     keys: dict[str, str]
     matrices: dict[str, NDArray[Any]]
+    transposed: set[str] = field(default_factory=set)
+
+    def block(self) -> Block:
+        role = "candidates" if "candidates" in self.keys else "labels"
+        return Block(self.path, self.keys[role], len(self.matrices[role]), role in self.transposed)
 
     def place(self, role: str) -> str:
         return f'{self.path}, "{self.keys[role]}"'
@@ -76,7 +83,30 @@ def read(paths: list[Path], options: TableOptions) -> Table:
         test_rows=test_rows,
         columns=features.shape[1],
         reading=tuple(reading),
+        rewrite=partial(rewrite, [part.block() for part in parts]),
     )
+
+
+def read_features(path: Path, width: int, options: TableOptions) -> Floats:
+    """Return the features of every split, in order. Their `width` tells which way they lie."""
+    container = open_container(path)
+    keys = [key for key in container if key not in _named(path, container, options.drop)]
+    meanings = {key: meaning for key in keys if (meaning := _meaning(key))}
+    by_split = {split: [key for key in meanings if meanings[key] == (split, "features")] for split in ("", *_SPLITS)}
+    chosen = by_split.pop("")
+    if by_split["train"] or not chosen:
+        chosen = []
+    chosen += [key for own in by_split.values() for key in own]
+    unknown = [key for key in keys if key not in meanings]
+    if not (chosen := chosen or unknown * (len(unknown) == 1)):
+        raise InputError(f"{path} holds {', '.join(keys)}, and none is known as the features; name one `features`.")
+    parts = []
+    for key in chosen:
+        matrix = container[key]()
+        if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or width not in matrix.shape or not matrix.size:
+            raise InputError(f'{path}, "{key}" has shape {matrix.shape}; give a matrix of {width} features a row.')
+        parts.append(matrix if matrix.shape[1] == width else matrix.T)
+    return np.concatenate(parts).astype(np.float64)
 
 
 def _plain(key: str) -> str:
@@ -176,6 +206,7 @@ def _orient(part: _Part, parts: list[_Part], orientation: str | None) -> list[st
             )
         if (orientation or fitting[0]) == "columns":
             matrices[role], notes[role] = matrices[role].T, f"{notes[role]}, transposed"
+            part.transposed.add(role)
     return [f"{part.split} {note}" if len(parts) > 1 else note for note in notes.values()]
 
 

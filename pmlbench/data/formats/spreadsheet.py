@@ -27,6 +27,7 @@ class Spreadsheet:
     names: list[str] = field(default_factory=list)
     rows: list[list[str]] = field(default_factory=list)
     lines: list[tuple[Path, int]] = field(default_factory=list)  # where each row is
+    files: dict[Path, tuple[str, list[int]]] = field(default_factory=dict)  # its delimiter, and each column's place
     reading: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     first_test_row: int | None = None
@@ -50,6 +51,7 @@ def parse(texts: dict[Path, str], header: int | None) -> Spreadsheet:
         sheet.first_test_row = len(sheet.rows)
         sheet.rows += [[row[column] for column in order] for row in test.rows]
         sheet.lines += test.lines
+        sheet.files |= {path: (mark, [places[at] for at in order]) for path, (mark, places) in test.files.items()}
         sheet.problems += [f"in the test file, {problem}" for problem in test.problems]
     return sheet
 
@@ -142,5 +144,6 @@ def _rectangular(path: Path, names: list[str], body: list[Line], sheet: Spreadsh
         for number, index in enumerate(kept, 1)
     ]
     sheet.rows = [cells if len(cells) == len(kept) else [cells[index] for index in kept] for _, cells in body]
+    sheet.files = {path: (sheet.delimiter, kept)}
     sheet.lines = [(path, number) for number, _ in body]
     return sheet

@@ -1,11 +1,10 @@
 """Tables as CSV and JSON, for programs. Figures are in the unit that the other tables show."""
 
-import csv
-import io
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pmlbench import text
 from pmlbench.report import captions
 from pmlbench.report.board import Column, Row, Table
 from pmlbench.report.standings import Metric, figure, in_order, mean_ranks
@@ -19,10 +18,7 @@ def as_csv(tables: Sequence[Table], metrics: Sequence[Metric]) -> str:
     lines = [line for number, table in enumerate(tables, 1) for one in metrics for line in _lines(number, table, one)]
     last = ["mean_rank", "notes"]
     keys = [*dict.fromkeys(key for line in lines for key in line if key not in last), *last]
-    buffer = io.StringIO()
-    writer = csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerows([map(_inert, keys), *([_inert(line.get(key)) for key in keys] for line in lines)])
-    return buffer.getvalue()
+    return text.as_csv([keys, *([line.get(key) for key in keys] for line in lines)])
 
 
 def _lines(number: int, table: Table, metric: Metric) -> Iterator[dict[str, Any]]:
@@ -36,11 +32,6 @@ def _lines(number: int, table: Table, metric: Metric) -> Iterator[dict[str, Any]
             line[f"{column} seeds"] = len(summary.get("by_seed", ()))
         gaps = [f"{column}: {status}." for column in table.columns if (status := _status(row, column)) != "complete"]
         yield line | {"mean_rank": _rounded(ranks.get(row)), "notes": " ".join(gaps + captions.notes_of(row))}
-
-
-def _inert(value: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
 def as_json(tables: Sequence[Table], metrics: Sequence[Metric]) -> str:

@@ -1,0 +1,96 @@
+"""Changing the label matrices of a MATLAB or NumPy file. Each keeps its type, orientation and sparsity."""
+
+import io
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from pmlbench.arrays import Indices
+from pmlbench.data.formats.containers import kind_of, open_container
+
+Matrices = dict[str, NDArray[Any]]
+
+_MAT_HEADER = 128  # bytes; the variables follow, each whole in itself
+
+
+@dataclass(frozen=True)
+class Block:
+    """Where some rows of the data set have their labels."""
+
+    path: Path
+    key: str
+    rows: int
+    transposed: bool
+
+
+def rewrite(blocks: list[Block], changes: Indices) -> dict[str, bytes]:
+    stored = [open_container(block.path)[block.key]() for block in blocks]
+    absent = min(0, *(matrix.min() for matrix in stored))
+    files: dict[Path, Matrices] = {}
+    parts = np.split(changes, np.cumsum([block.rows for block in blocks])[:-1])
+    for block, matrix, part in zip(blocks, stored, parts, strict=True):
+        part = (part.T if block.transposed else part).reshape(matrix.shape)
+        low = 0 if matrix.dtype.kind in "bu" or (matrix == 0).any() else absent
+        files.setdefault(block.path, {})[block.key] = np.where(part, np.where(part > 0, 1, low), matrix).astype(
+            matrix.dtype
+        )
+    writers = {"npz": _npz, "hdf5": _hdf5, "mat": _mat}
+    return {path.name: writers[kind_of(path)](path, matrices) for path, matrices in files.items()}
+
+
+def _npz(path: Path, matrices: Matrices) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(buffer, "w") as new:
+        for entry in old.infolist():
+            content = io.BytesIO(old.read(entry))
+            if (key := entry.filename.removesuffix(".npy")) in matrices:
+                np.save(content := io.BytesIO(), matrices[key], allow_pickle=False)
+            new.writestr(entry, content.getvalue())
+    return buffer.getvalue()
+
+
+def _mat(path: Path, matrices: Matrices) -> bytes:
+    from scipy.io import loadmat, matlab, savemat, whosmat
+
+    def like(old: Any, matrix: NDArray[Any], kind: str) -> Any:
+        matrix = matrix.astype(bool if kind == "logical" else old.dtype)
+        return sparse.csc_array(matrix) if sparse.issparse(old) else matrix
+
+    with path.open("rb") as file:
+        is_old = matlab.matfile_version(file)[0] == 0
+        kinds = {name: kind for name, _, kind in whosmat(file)}
+        held = loadmat(file, variable_names=None if is_old else list(matrices), mat_dtype=True)
+        new = {key: like(held[key], matrix, kinds[key]) for key, matrix in matrices.items()}
+        if is_old:  # version 4 holds plain matrices alone, so nothing is lost by writing it anew
+            savemat(buffer := io.BytesIO(), held | new, format="4")
+            return buffer.getvalue()
+        variables = {name: single.getvalue() for name, single in matlab.varmats_from_mat(file)}
+    header = next(iter(variables.values()))[:_MAT_HEADER]
+    for key, matrix in new.items():
+        savemat(buffer := io.BytesIO(), {key: matrix}, do_compression=True)
+        variables[key] = buffer.getvalue()
+    return header + b"".join(single[_MAT_HEADER:] for single in variables.values())
+
+
+def _hdf5(path: Path, matrices: Matrices) -> bytes:
+    import h5py
+
+    buffer = io.BytesIO(content := path.read_bytes())
+    with h5py.File(buffer, "r+") as file:
+        for key, matrix in matrices.items():
+            item = file[key]
+            if not isinstance(item, h5py.Group):
+                item[...] = matrix.T if content.startswith(b"MATLAB") else matrix
+                continue
+            columns, kind = sparse.csc_array(matrix), item["data"].dtype if "data" in item else np.float64
+            parts = {"data": columns.data.astype(kind), "ir": columns.indices, "jc": columns.indptr}
+            for part, values in parts.items():
+                item.pop(part, None)
+                if columns.nnz or part == "jc":
+                    item[part] = values if part == "data" else values.astype(np.uint64)
+    return buffer.getvalue()

@@ -1,0 +1,105 @@
+"""Reading the rows that a fitted model is to score. They need no labels, and their columns follow the model's."""
+
+import logging
+import re
+from pathlib import Path
+
+import numpy as np
+
+from pmlbench.arrays import Floats
+from pmlbench.data.formats import arff, cells, columns, containers, libsvm, matrices, spreadsheet
+from pmlbench.data.formats.columns import Column
+from pmlbench.data.formats.delimited import is_id, undropped
+from pmlbench.data.formats.spreadsheet import Spreadsheet
+from pmlbench.data.table import Schema, TableOptions
+from pmlbench.errors import InputError
+from pmlbench.text import counted, read_text
+
+logger = logging.getLogger(__name__)
+
+_MADE_UP_NAME = re.compile(r"(?:column|feature)?\d+")  # of a column that its file did not name
+
+
+def read_features(path: Path, schema: Schema, options: TableOptions) -> tuple[Floats, tuple[str, ...]]:
+    """Return features [n, d] encoded as the model's were, and any names that the file gives its rows."""
+    names: tuple[str, ...] = ()
+    if containers.is_container(path):
+        features = matrices.read_features(path, sum(columns.width_of(levels) for _, levels in schema), options)
+    elif not (text := read_text(path)).strip():
+        raise InputError(f"{path} is empty; give a file with a row for each instance.")
+    elif arff.recognises(path, text):
+        features, names = _from_sheet(path, arff.as_spreadsheet(path, text), schema, options)
+    elif libsvm.recognises(path, text):
+        features = libsvm.read_features(path, text, [name for name, _ in schema])
+    else:
+        features, names = _from_sheet(path, spreadsheet.parse({path: text}, options.header), schema, options)
+    if np.isinf(features).any():
+        row = np.isinf(features).any(axis=1).argmax() + 1
+        raise InputError(f"{path}, row {row}: found an infinite value; give a finite one, or mark it as missing.")
+    return features, names
+
+
+def _from_sheet(
+    path: Path, sheet: Spreadsheet, schema: Schema, options: TableOptions
+) -> tuple[Floats, tuple[str, ...]]:
+    for problem in sheet.problems:
+        logger.warning("%s: %s", path, problem)
+    left, wanted = undropped(path, sheet, options), {cells.fold(name) for name, _ in schema}
+    ids = [index for index, name in left.items() if cells.fold(name) not in wanted and is_id(sheet, index)]
+    chosen = _match(path, {index: name for index, name in left.items() if index not in ids}, schema)
+    numeric = [index for index, (_, levels) in zip(chosen, schema, strict=True) if levels is None]
+    found = ((sheet.cells(index), sheet.place(index)) for index in numeric)
+    mark = options.decimal or cells.decimal_mark(found, expects_point=sheet.delimiter != ";")
+    typed = [
+        _nominal(sheet, index, name, levels) if levels else _numeric(sheet, index, name, mark)
+        for index, (name, levels) in zip(chosen, schema, strict=True)
+    ]
+    return columns.as_features(path, len(sheet.rows), typed)[0], tuple(sheet.cells(ids[0])) if ids else ()
+
+
+def _match(path: Path, names: dict[int, str], schema: Schema) -> list[int]:
+    """Return the column of each of the model's features: by name or, where either side has no names, in order."""
+    wanted = [name for name, _ in schema]
+    nameless = any(all(map(_MADE_UP_NAME.fullmatch, own)) for own in (wanted, names.values()))
+    if nameless and len(names) == len(wanted) and sorted(names.values()) != sorted(wanted):
+        return list(names)
+    places: dict[str, list[int]] = {}
+    for index, name in names.items():
+        places.setdefault(name if name in wanted else cells.fold(name), []).append(index)
+    chosen = []
+    for name in wanted:
+        if found := places.get(name) or places.get(cells.fold(name)):
+            chosen.append(found.pop(0))
+        elif nameless:
+            raise InputError(
+                f"{path} has {len(names)} columns, and the model takes {len(wanted)} in order; "
+                "give just those, or leave the others out with --drop."
+            )
+        else:
+            raise InputError(f'{path} has no column "{name}", which the model was fitted on; add or rename it.')
+    return chosen
+
+
+def _numeric(sheet: Spreadsheet, index: int, name: str, mark: str) -> Column:
+    column = sheet.cells(index)
+    values, others = cells.numbers(column, mark)
+    for row in others:
+        if (word := cells.fold(column[row])) not in cells.TRUTH:
+            raise InputError(f'{sheet.place(index)(row)}: found "{column[row]}", but the model takes a number here.')
+        values[row] = cells.TRUTH[word]
+    return Column(name, values, sheet.place(index))
+
+
+def _nominal(sheet: Spreadsheet, index: int, name: str, levels: tuple[str, ...]) -> Column:
+    codes: dict[str, float] = dict.fromkeys(cells.MISSING, np.nan)
+    codes |= {cells.fold(level): code for code, level in enumerate(levels)}
+    codes |= {level: code for code, level in enumerate(levels)}
+    column = sheet.cells(index)
+    spellings = {cell: (cell, cells.fold(cell), re.sub(r"\.0*$", "", cell)) for cell in set(column)}
+    known = {cell: codes[word] for cell, own in spellings.items() for word in reversed(own) if word in codes}
+    if unknown := [row for row, cell in enumerate(column) if cell not in known]:
+        place, count = sheet.place(index)(unknown[0]), counted(len(unknown), "such cell")
+        logger.warning(
+            '%s: the model never saw "%s", so it is taken as missing (%s).', place, column[unknown[0]], count
+        )
+    return Column(name, np.array([known.get(cell, np.nan) for cell in column], float), sheet.place(index), levels)
