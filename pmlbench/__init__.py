@@ -11,6 +11,7 @@ if not (Path(__file__).parent / "methods").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
 
 if TYPE_CHECKING:
+    from pmlbench.auditing.judging import Audit, audit
     from pmlbench.data.dataset import Dataset
     from pmlbench.data.formats import read_table
     from pmlbench.data.noise import Noise, add_noise, register_noise
@@ -21,12 +22,15 @@ if TYPE_CHECKING:
     from pmlbench.hyperparameters import Choice, LogUniform, Uniform
     from pmlbench.method import Card, Method
     from pmlbench.metrics.summary import evaluate
+    from pmlbench.models.model import Model
+    from pmlbench.models.saving import load, save
     from pmlbench.monitor import Monitor
     from pmlbench.registry import create, list_methods, register
     from pmlbench.report.results import load_results
     from pmlbench.runner.session import run
 
 __all__ = [
+    "Audit",
     "Batch",
     "Card",
     "Choice",
@@ -36,6 +40,7 @@ __all__ = [
     "InputError",
     "LogUniform",
     "Method",
+    "Model",
     "Monitor",
     "Noise",
     "Output",
@@ -45,19 +50,23 @@ __all__ = [
     "Task",
     "Uniform",
     "add_noise",
+    "audit",
     "create",
     "evaluate",
     "list_methods",
+    "load",
     "load_results",
     "read_table",
     "register",
     "register_dataset",
     "register_noise",
     "run",
+    "save",
 ]
 
 # Imported on first use, so that `import pmlbench` does not wait for torch.
 _EXPORTS = {
+    "auditing.judging": ["Audit", "audit"],
     "data.dataset": ["Dataset"],
     "data.formats": ["read_table"],
     "data.noise": ["Noise", "add_noise", "register_noise"],
@@ -68,6 +77,8 @@ _EXPORTS = {
     "hyperparameters": ["Choice", "LogUniform", "Uniform"],
     "method": ["Card", "Method"],
     "metrics.summary": ["evaluate"],
+    "models.model": ["Model"],
+    "models.saving": ["load", "save"],
     "monitor": ["Monitor"],
     "registry": ["create", "list_methods", "register"],
     "report.results": ["load_results"],

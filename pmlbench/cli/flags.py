@@ -86,6 +86,10 @@ EXECUTION = DEVICE | _group(
 SHARD = _group("Execution", shard=(str, "I/N", "Do only the I-th of N parts, I from 1."))
 
 
+def only(group: Flags, *keys: str) -> Flags:
+    return {key: group[key] for key in keys}
+
+
 def with_flags(*groups: Flags) -> Callable[[Command], Command]:
     """Give a command these flags, which reach it through its `**flags`."""
 

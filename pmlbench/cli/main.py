@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import pmlbench
-from pmlbench.cli import authoring, data, publishing, running
+from pmlbench.cli import authoring, data, practice, publishing, running
 from pmlbench.cli.display import showing_progress
 from pmlbench.cli.flags import Command
 from pmlbench.errors import InputError, TrainingError
@@ -19,6 +19,7 @@ _COMMANDS: dict[str, list[Command]] = {
     "Running": [running.demo, running.run, running.status, running.calibrator, running.merge],
     "Publishing": [publishing.leaderboard, publishing.compare, publishing.verify, publishing.pack],
     "Methods": [authoring.methods, authoring.new, authoring.check, authoring.export, authoring.score],
+    "Your own labels": [practice.audit, practice.fit, practice.predict],
     "Data": [data.inspect],
 }
 for panel, commands in _COMMANDS.items():

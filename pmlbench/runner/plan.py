@@ -114,22 +114,32 @@ def jobs_of(suite: Suite, name: str) -> Iterator[Job]:
 def setting(suite: Suite, name: str) -> tuple[Material, Protocol, list[Problem]]:
     """Load one data set, and return what all its runs have in common, with a problem for each noise."""
     section = suite.section(name)
-    material = Material(dataset=name, options=section.options(), normalization=suite.normalization)
-    dataset = materials.dataset(material)
-    for problem in dataset.problems:
-        logger.warning("%s: %s", dataset.name, problem)
+    material, dataset = load(suite, name)
     _check_splits(dataset, suite.seeds, section.folds)
     noises = [parse_noise(noise) for noise in section.noise or _default_noise(dataset)]
     for noise in noises:
         noise.check_dataset(dataset)
     folds = section.folds if dataset.test_rows is None else None
     problems = [Problem(dataset=dataset.name, digest=dataset.digest, folds=folds, noise=str(one)) for one in noises]
+    return *protocol_of(suite, material, dataset), problems
+
+
+def load(suite: Suite, name: str) -> tuple[Material, Dataset]:
+    material = Material(dataset=name, options=suite.section(name).options(), normalization=suite.normalization)
+    dataset = materials.dataset(material)
+    for problem in dataset.problems:
+        logger.warning("%s: %s", dataset.name, problem)
+    return material, dataset
+
+
+def protocol_of(suite: Suite, material: Material, dataset: Dataset) -> tuple[Material, Protocol]:
+    """Settle the track and, for images, the backbone, which joins the material."""
     track = _track(suite, dataset)
     if track == "tabular":
-        return material, Protocol(track=track, selection=suite.selection, scaling=suite.scaling), problems
+        return material, Protocol(track=track, selection=suite.selection, scaling=suite.scaling)
     default = dataset.backbone or (GPU_BACKBONE if has_gpu(suite) else CPU_BACKBONE)
     material = material.model_copy(update={"backbone": suite.backbone or default})
-    return material, _image_protocol(suite, material, track), problems
+    return material, _image_protocol(suite, material, track)
 
 
 def _default_noise(dataset: Dataset) -> list[str]:

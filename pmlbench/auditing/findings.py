@@ -1,0 +1,97 @@
+"""An audit's findings as lists: the candidates, the labels that seem missing, and each label's figures."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pmlbench.arrays import Binary
+from pmlbench.auditing.judging import Audit
+from pmlbench.data.dataset import Dataset
+from pmlbench.text import as_csv
+
+Line = dict[str, Any]
+
+_VERDICTS = {1: "true", 0: "false"}
+_DIGITS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    data: Dataset
+    audit: Audit
+    threshold: float
+    missing_threshold: float
+
+    @cached_property
+    def cleaned(self) -> Binary:
+        return self.audit.cleaned(self.threshold)
+
+    @cached_property
+    def candidates(self) -> list[Line]:
+        """Most doubtful first, and those of unjudged labels last."""
+        pairs = self._pairs(self.audit.candidates == 1, 1)
+        return [self._line(*pair) | {"kept": int(self.cleaned[*pair]), **self._verdict(*pair)} for pair in pairs]
+
+    @cached_property
+    def missing(self) -> list[Line]:
+        """Likeliest first. A pair with a verdict is always listed, so that the list keeps it."""
+        listed = (self.audit.probabilities > self.missing_threshold) | ~np.isnan(self.audit.verdicts)
+        return [
+            self._line(*pair) | self._verdict(*pair) for pair in self._pairs(listed & (self.audit.candidates == 0), -1)
+        ]
+
+    @cached_property
+    def labels(self) -> list[Line]:
+        candidates = self.audit.candidates
+        false = (candidates * (1 - self.audit.probabilities)).sum(axis=0)
+        return [
+            {
+                "label": name,
+                "candidates": int(candidates[:, label].sum()),
+                "noise_rate": _figure(self.audit.noise_rates[label]),
+                "expected_false": None if label in self.audit.unjudged else round(float(false[label]), 1),
+                "removed": int((candidates[:, label] > self.cleaned[:, label]).sum()),
+                "left_alone_because": self.audit.unjudged.get(label),
+            }
+            for label, name in enumerate(self.data.label_names)
+        ]
+
+    @cached_property
+    def row_names(self) -> tuple[str, ...]:
+        return self.data.names_of_rows()
+
+    def as_lists(self) -> dict[str, str]:
+        """Return each list as CSV, by the ending of its file's name."""
+        pair = ["row", *["name"] * bool(self.row_names), "label", "probability"]
+        lists = {
+            ".csv": ([*pair, "kept", "verdict"], self.candidates),
+            "-missing.csv": ([*pair, "verdict"], self.missing),
+            "-labels.csv": ([*self.labels[0]], self.labels),
+        }
+        return {end: as_csv([keys, *map(dict.values, lines)]) for end, (keys, lines) in lists.items()}
+
+    def cleaned_files(self) -> dict[str, bytes]:
+        """Return the user's label files with the changes made, or a plain table for a data set that has none."""
+        if self.data.rewrite:
+            return self.data.rewrite(self.cleaned - self.audit.candidates)
+        names = self.row_names or range(1, len(self.data) + 1)
+        rows = ([name, *labels] for name, labels in zip(names, self.cleaned.tolist(), strict=True))
+        return {"labels.csv": as_csv([["name" if self.row_names else "row", *self.data.label_names], *rows]).encode()}
+
+    def _pairs(self, chosen: Any, direction: int) -> list[tuple[int, int]]:
+        order = np.argsort(direction * self.audit.probabilities[chosen], kind="stable")
+        return [(row, label) for row, label in np.argwhere(chosen)[order].tolist()]
+
+    def _line(self, row: int, label: int) -> Line:
+        name = {"name": self.row_names[row]} if self.row_names else {}
+        probability = _figure(self.audit.probabilities[row, label])
+        return {"row": row + 1, **name, "label": self.data.label_names[label], "probability": probability}
+
+    def _verdict(self, row: int, label: int) -> Line:
+        return {"verdict": _VERDICTS.get(self.audit.verdicts[row, label])}
+
+
+def _figure(value: float) -> float | None:
+    return None if np.isnan(value) else float(f"{value:.{_DIGITS}g}")

@@ -1,0 +1,95 @@
+"""Judging each candidate by a model that saw neither its row nor a copy of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.model_selection import GroupKFold
+
+from pmlbench.arrays import Binary, Floats, Indices, as_binary, as_finite
+from pmlbench.auditing.duplicates import near_duplicates
+from pmlbench.draws import permutation
+from pmlbench.errors import InputError
+from pmlbench.registry import create
+
+FEWEST_ROWS = 10  # with a label, and without it, for that label to be judged
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Audit:
+    """What `audit` found. A label that could not be judged has NaN for its figures."""
+
+    candidates: Binary  # [n, C], as given
+    verdicts: Floats  # [n, C]: the user's own 1 or 0, and NaN elsewhere
+    probabilities: Floats  # [n, C]: that a candidate is true or, for any other pair, that the label is missing
+    noise_rates: Floats  # [C]: the chance that a label is a candidate where it is false
+    unjudged: dict[int, str]  # the labels that are left alone, each with the reason
+    groups: Indices  # [n]: near-duplicates share a number
+    folds: Indices  # [n]
+
+    def cleaned(self, threshold: float = 0.5) -> Binary:
+        """Return the candidates without those less likely than `threshold`. Only a verdict adds a label."""
+        check_threshold(threshold, "threshold")
+        kept = self.candidates * ~(self.probabilities < threshold)
+        return np.where(np.isnan(self.verdicts), kept, self.verdicts).astype(np.int32)
+
+
+def check_threshold(threshold: float, name: str) -> None:
+    if not 0 <= threshold <= 1:
+        raise InputError(f"{name} is {threshold:g}; give a probability from 0 to 1, such as 0.5.")
+
+
+def audit(features: Any, candidates: Any, *, verdicts: Any = None, folds: int = 5, seed: int = 0) -> Audit:
+    """Estimate, out of fold, how likely each of the candidates [n, C] is to be true, given features [n, d].
+
+    The features should share one scale. `verdicts` [n, C] is 1 or 0 for pairs that are settled, and NaN elsewhere.
+    """
+    rows, candidates = torch.tensor(as_finite(features, "features")).float(), as_binary(candidates, "candidates")
+    if len(rows) != len(candidates):
+        raise InputError(f"there are {len(rows)} rows of features and {len(candidates)} of candidates; match them.")
+    verdicts = np.full(candidates.shape, np.nan) if verdicts is None else np.asarray(verdicts, np.float64)
+    if verdicts.shape != candidates.shape or not np.isin(verdicts[~np.isnan(verdicts)], (0, 1)).all():
+        raise InputError(f"verdicts must have shape {candidates.shape}, and be 1, 0 or NaN; correct them.")
+    groups = near_duplicates(rows) if len(rows) > 1 else np.zeros(1, int)
+    assigned = _folds(groups, folds, seed)
+    offered = candidates | (verdicts == 1)
+    method: Any = create("pml-em")
+    solution = method.cross_fit(
+        rows, torch.tensor(offered).float(), torch.tensor(assigned), torch.tensor(verdicts).float()
+    )
+    posteriors, rates = solution.posteriors.double().numpy(), solution.rates.double().numpy()
+    probabilities = np.where(offered, posteriors, solution.logits.double().sigmoid().numpy())
+    unjudged = _unjudged(offered, posteriors)
+    probabilities[:, list(unjudged)] = rates[list(unjudged)] = np.nan
+    return Audit(
+        candidates=candidates,
+        verdicts=verdicts,
+        probabilities=np.where(np.isnan(verdicts), probabilities, verdicts),
+        noise_rates=rates,
+        unjudged=unjudged,
+        groups=groups,
+        folds=assigned,
+    )
+
+
+def _folds(groups: Indices, folds: int, seed: int) -> Indices:
+    distinct = groups.max() + 1
+    if not 2 <= folds <= distinct:
+        raise InputError(f"{distinct} distinct rows cannot make {folds} folds; give more rows, or other --folds.")
+    assigned, shuffled = np.empty_like(groups), permutation(distinct, seed, "audit")[groups]
+    for fold, (_, held) in enumerate(GroupKFold(folds).split(groups, groups=shuffled)):
+        assigned[held] = fold
+    return assigned
+
+
+def _unjudged(offered: Binary, posteriors: Floats) -> dict[int, str]:
+    reasons = {
+        f"it is a candidate on fewer than {FEWEST_ROWS} rows": offered.sum(axis=0) < FEWEST_ROWS,
+        f"it is a candidate on all but fewer than {FEWEST_ROWS} rows": (1 - offered).sum(axis=0) < FEWEST_ROWS,
+        f"fewer than {FEWEST_ROWS // 2} of its candidates seem true, too few to learn from": (
+            posteriors.sum(axis=0) < FEWEST_ROWS // 2
+        ),
+    }
+    found = {int(label): reason for reason, which in reversed(reasons.items()) for label in np.flatnonzero(which)}
+    return dict(sorted(found.items()))

@@ -1,0 +1,104 @@
+"""Reading a user's verdicts: an audit's own list with its `verdict` column filled in, or any such table."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pmlbench.arrays import Floats
+from pmlbench.data.formats import spreadsheet
+from pmlbench.data.formats.cells import MISSING, TRUTH, fold, tidy
+from pmlbench.data.formats.spreadsheet import Spreadsheet
+from pmlbench.errors import InputError, unknown_name
+from pmlbench.text import read_text
+
+_WORDS = {word: value for word, value in TRUTH.items() if word != "x"}  # a cross could mean either
+_WORDS |= dict.fromkeys(("1", "keep", "add", "correct", "right"), 1.0)
+_WORDS |= dict.fromkeys(("0", "remove", "drop", "delete", "wrong"), 0.0)
+_NAME_COLUMNS = ("name", "image", "id")
+
+
+def read_verdicts(paths: Sequence[Path], rows: int, row_names: Sequence[str], label_names: Sequence[str]) -> Floats:
+    """Return [n, C]: 1 for true, 0 for false, and NaN where there is no verdict."""
+    verdicts = np.full((rows, len(label_names)), np.nan)
+    for path in paths:
+        for place, row, label, verdict in _Review(path, rows, row_names, label_names).verdicts():
+            if verdicts[row, label] == 1 - verdict:
+                raise InputError(f"{place}: an earlier line gives this pair the opposite verdict; keep one of them.")
+            verdicts[row, label] = verdict
+    return verdicts
+
+
+def has_verdicts(path: Path) -> bool:
+    try:
+        sheet = _parse(path)
+    except InputError:
+        return False
+    return any(cell for index, name in enumerate(sheet.names) if fold(name) == "verdict" for cell in sheet.cells(index))
+
+
+def _parse(path: Path) -> Spreadsheet:
+    lines = (text := read_text(path)).split("\n")
+    header = next((number for number, line in enumerate(lines, 1) if _is_header(line)), None)
+    if header is None:
+        raise InputError(f"{path} has no header with row, label and verdict; give the audit's list, filled in.")
+    if not any(line.strip(' ,;\t"') for line in lines[header:]):
+        return Spreadsheet(",")
+    return spreadsheet.parse({path: text}, header)
+
+
+def _is_header(line: str) -> bool:
+    return {"label", "verdict"} <= set(re.split(r"\W+", fold(line)))
+
+
+class _Review:
+    def __init__(self, path: Path, rows: int, row_names: Sequence[str], label_names: Sequence[str]) -> None:
+        self._path, self._sheet, self._rows, self._label_names = path, _parse(path), rows, label_names
+        self._columns = {fold(name): index for index, name in reversed([*enumerate(self._sheet.names)])}
+        self._names, self._labels = _Names(row_names), _Names(label_names)
+        self._name_column = next((key for key in _NAME_COLUMNS if key in self._columns and row_names), None)
+
+    def verdicts(self) -> Iterator[tuple[str, int, int, float]]:
+        needed = {"label", "verdict", self._name_column or "row"}
+        if self._sheet.rows and (lacking := needed - self._columns.keys()):
+            raise InputError(f'{self._path} has no column "{min(lacking)}"; give the audit\'s list, filled in.')
+        for (_, number), cells in zip(self._sheet.lines, self._sheet.rows, strict=True):
+            place, line = f"{self._path}, line {number}", {key: cells[index] for key, index in self._columns.items()}
+            if (word := _plain(line["verdict"])) in MISSING:
+                continue
+            if word not in _WORDS:
+                raise InputError(f'{place}: the verdict is "{line["verdict"]}"; write true or false, or nothing.')
+            if len(labels := self._labels.find(line["label"])) != 1:
+                raise InputError(f"{place}: {unknown_name('label', line['label'], self._label_names)}")
+            yield place, self._row(place, line), labels[0], _WORDS[word]
+
+    def _row(self, place: str, line: dict[str, str]) -> int:
+        """A name outranks a number, which shifts when rows are added or removed."""
+        number = int(text) - 1 if (text := _plain(line.get("row", ""))).isdecimal() else -1
+        if self._name_column is None or not line[self._name_column]:
+            if not 0 <= number < self._rows:
+                raise InputError(f'{place}: the row is "{line.get("row", "")}"; give a number from 1 to {self._rows}.')
+            return number
+        rows = self._names.find(name := line[self._name_column])
+        if number not in rows and len(rows) != 1:
+            raise InputError(f'{place}: {len(rows) or "no"} rows are named "{name}"; correct its name or its row.')
+        return number if number in rows else rows[0]
+
+
+class _Names:
+    """Finds a name as it is written, or else as a spreadsheet may have changed it."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._exact: dict[str, list[int]] = {}
+        self._plain: dict[str, list[int]] = {}
+        for index, name in enumerate(names):
+            self._exact.setdefault(name, []).append(index)
+            self._plain.setdefault(_plain(name), []).append(index)
+
+    def find(self, name: str) -> list[int]:
+        return self._exact.get(name) or self._exact.get(name.removeprefix("'")) or self._plain.get(_plain(name), [])
+
+
+def _plain(cell: str) -> str:
+    return re.sub(r"^0*(\d+)(?:[.,]0*)?$", r"\1", fold(tidy(cell)))

@@ -1,0 +1,54 @@
+"""An audit from files to files. It never writes over an input, or over verdicts that it was not given."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pmlbench.arrays import Floats
+from pmlbench.auditing.findings import Findings
+from pmlbench.auditing.judging import audit, check_threshold
+from pmlbench.auditing.page import page
+from pmlbench.auditing.reviews import has_verdicts, read_verdicts
+from pmlbench.data.dataset import Dataset
+from pmlbench.data.images import Images
+from pmlbench.deep.device import choose_device
+from pmlbench.errors import InputError
+from pmlbench.files import refuse_to_replace, write_bytes
+from pmlbench.runner import materials, plan, session
+from pmlbench.runner.suite import Suite
+
+_REVIEWABLE = (".csv", "-missing.csv")
+
+
+def audit_files(
+    suite: Suite, stem: Path, reviewed: Sequence[Path], *, threshold: float, missing_threshold: float, seed: int
+) -> Findings:
+    """Audit the suite's one data set, and write files whose names begin with `stem`."""
+    check_threshold(threshold, "--threshold")
+    check_threshold(missing_threshold, "--missing-threshold")
+    session.begin(suite)
+    material, data = plan.load(suite, suite.dataset[0])
+    verdicts = _verdicts(reviewed, data)
+    lists, cleaned = [Path(f"{stem}{end}") for end in (*_REVIEWABLE, "-labels.csv")], Path(f"{stem}-cleaned")
+    refuse_to_replace([*lists, *(cleaned / path.name for path in data.files)], [*data.files, *reviewed])
+    for path in filter(has_verdicts, lists[: len(_REVIEWABLE)]):
+        earlier = _verdicts([path], data)
+        if (~np.isnan(earlier) & np.isnan(verdicts)).any():
+            raise InputError(f"{path} holds verdicts that would be lost; give it as --reviewed, with another --out.")
+
+    track = "frozen" if isinstance(data.inputs, Images) else "tabular"
+    material, protocol = plan.protocol_of(suite.with_flags(track=track), material, data)
+    rows = np.arange(len(data))
+    features = materials.reader(material, protocol, "features", rows, choose_device(suite.device[0]))(rows)
+    result = audit(features, data.offered, verdicts=verdicts, folds=suite.folds, seed=seed)
+    findings = Findings(data, result, threshold, missing_threshold)
+    texts = findings.as_lists() | {".html": page(findings, stem.name)}
+    files = {Path(f"{stem}{end}"): text.encode() for end, text in texts.items()}
+    for path, content in (files | {cleaned / name: own for name, own in findings.cleaned_files().items()}).items():
+        write_bytes(path, content)
+    return findings
+
+
+def _verdicts(paths: Sequence[Path], data: Dataset) -> Floats:
+    return read_verdicts(paths, len(data), data.names_of_rows(), data.label_names)

@@ -1,0 +1,99 @@
+"""Commands for people who have over-tagged data of their own."""
+
+import logging
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from pmlbench.cli.flags import DEVICE, INPUTS, READING, RECIPE, given, only, with_flags
+from pmlbench.text import as_csv, counted
+
+logger = logging.getLogger(__name__)
+
+Data = Annotated[str, Argument(help="A table, a folder of labelled images, or a name from `pmlbench datasets`.")]
+Seed = Annotated[int, Option(min=0, metavar="N", help="Decides the folds and every other draw.")]
+
+
+@with_flags(only(INPUTS, "backbone", "image_size", "normalization", "scaling"), READING, DEVICE)
+def audit(
+    dataset: Data,
+    out: Annotated[
+        Path, Option(metavar="FILE", help="The list of candidates, or a folder. The other files go beside it.")
+    ] = Path("audit.csv"),
+    threshold: Annotated[float, Option(metavar="P", help="The cleaned copy drops less likely candidates.")] = 0.5,
+    missing_threshold: Annotated[float, Option(metavar="P", help="A likelier label is listed as missing.")] = 0.5,
+    reviewed: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A list with your verdicts, which are taken as fixed.")
+    ] = None,
+    folds: Annotated[int, Option(metavar="N", help="Each row is judged by a model of the other folds.")] = 5,
+    seed: Seed = 0,
+    **flags: Any,
+) -> None:
+    """Find the candidates that are probably false, and the labels that are probably missing."""
+    from pmlbench.auditing.session import audit_files
+    from pmlbench.runner.suite import load_suite
+
+    stem = out.with_suffix("") if out.suffix.lower() in (".csv", ".html") and not out.is_dir() else out / "audit"
+    suite = load_suite(None, **given(flags), dataset=[dataset], folds=folds)
+    found = audit_files(
+        suite, stem, reviewed or [], threshold=threshold, missing_threshold=missing_threshold, seed=seed
+    )
+    removed = sum(line["removed"] for line in found.labels)
+    print(f"{stem}.csv: {counted(len(found.candidates), 'candidate')}, most doubtful first")
+    print(f"{stem}-missing.csv: {counted(len(found.missing), 'label')} that may be missing")
+    print(f"{stem}-labels.csv: noise rates; {counted(len(found.audit.unjudged), 'label')} too rare to judge")
+    print(f"{stem}-cleaned: a copy without {counted(removed, 'candidate')}, at a threshold of {threshold:g}")
+    print(f"{stem}.html: the report. A mistake that was made consistently will escape it.")
+
+
+@with_flags(only(RECIPE, "set"), INPUTS, READING, DEVICE)
+def fit(
+    dataset: Data,
+    method: Annotated[str, Option(metavar="NAME", help="A name from `pmlbench methods`.")] = "pml-em",
+    out: Annotated[Path, Option(metavar="FILE", help="The model to write.")] = Path("model.safetensors"),
+    seed: Seed = 0,
+    **flags: Any,
+) -> None:
+    """Train one method on your candidates, and save it with its label names and preprocessing."""
+    from pmlbench.models.fitting import fit_model
+    from pmlbench.models.saving import save
+    from pmlbench.runner.suite import load_suite
+
+    save(fit_model(load_suite(None, **given(flags | {"method": [method]}), dataset=[dataset]), seed, out), out)
+    print(f"Wrote {out}.")
+
+
+@with_flags(only(READING, "data_root", "drop", "decimal", "header", "skip_broken", "plugin"), DEVICE)
+def predict(
+    model: Annotated[Path, Argument(help="A file from `pmlbench fit`.")],
+    inputs: Annotated[str, Argument(help="A table, an image, or a folder or list of images. It needs no labels.")],
+    out: Annotated[Path | None, Option(metavar="FILE", help="The CSV file to write. Default: print it.")] = None,
+    threshold: Annotated[float | None, Option(metavar="P", help="Write 1 from this probability up, else 0.")] = None,
+    **flags: Any,
+) -> None:
+    """Write each label's probability for each row, as CSV."""
+    from pmlbench.auditing.judging import check_threshold
+    from pmlbench.data.sources import locate
+    from pmlbench.files import refuse_to_replace, write_text
+    from pmlbench.models.fitting import as_model, read_inputs
+    from pmlbench.models.saving import load
+    from pmlbench.registry import load_plugins
+    from pmlbench.runner.suite import load_suite
+
+    suite = load_suite(None, **given(flags))
+    check_threshold(threshold or 0, "--threshold")
+    refuse_to_replace([out] if out else [], [model, locate(inputs, suite.options())])
+    load_plugins(suite.plugin)
+    loaded = as_model(load(model, device=suite.device[0]), model)
+    rows, names = read_inputs(loaded, inputs, suite.options())
+    probabilities = loaded.predict_proba(rows)
+    values = probabilities if threshold is None else (probabilities >= threshold).astype(int)
+    labels = loaded.label_names or [f"label{number + 1}" for number in range(values.shape[1])]
+    lines = ([name, *own] for name, own in zip(names or range(1, len(values) + 1), values, strict=True))
+    text = as_csv([["name" if names else "row", *labels], *lines])
+    if out:
+        write_text(out, text)
+        logger.info("Wrote %s to %s.", counted(len(values), "row"), out)
+    else:
+        print(text, end="")

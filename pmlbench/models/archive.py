@@ -1,0 +1,48 @@
+"""A nest of plain values and arrays as one safetensors file, with a version and a checksum. Nothing is a pickle."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+
+from pmlbench.digests import digest_array, digest_json
+from pmlbench.errors import InputError
+from pmlbench.files import write_bytes
+
+FORMAT = 1
+
+Arrays = dict[str, NDArray[Any]]
+
+_MARK, _NEST = "pmlbench_model", "nest"
+
+
+def write(path: Path, nest: Any, arrays: Arrays) -> None:
+    """`nest` is JSON, and refers to `arrays` by their keys."""
+    arrays = arrays | {_NEST: np.frombuffer(json.dumps(nest).encode(), np.uint8)}
+    write_bytes(path, safetensors.numpy.save(arrays, {_MARK: str(FORMAT), "checksum": _checksum(arrays)}))
+
+
+def read(path: Path) -> tuple[Any, Arrays]:
+    if not path.is_file():
+        raise InputError(f"{path} does not exist; give a file that `pmlbench fit` or `pmlbench.save` wrote.")
+    wrong = InputError(f"{path} is no pmlbench model, or is damaged; copy it again, or give one from `pmlbench fit`.")
+    try:
+        with safe_open(path, "np") as file:
+            metadata = file.metadata() or {}
+            if (found := int(metadata[_MARK])) <= FORMAT:
+                arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118  # it is no dictionary
+    except (SafetensorError, KeyError, ValueError, TypeError) as error:
+        raise wrong from error
+    if found > FORMAT:
+        raise InputError(f"{path} has format {found}, but this pmlbench reads up to {FORMAT}; upgrade pmlbench.")
+    if metadata.get("checksum") != _checksum(arrays):
+        raise wrong
+    return json.loads(arrays.pop(_NEST).tobytes()), arrays
+
+
+def _checksum(arrays: Arrays) -> str:
+    return digest_json({key: digest_array(array) for key, array in arrays.items()})

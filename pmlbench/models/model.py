@@ -1,0 +1,97 @@
+"""A fitted method together with all that turns a user's raw inputs into its own."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from pmlbench import progress
+from pmlbench.arrays import Binary, Floats
+from pmlbench.data.formats.columns import width_of
+from pmlbench.data.images import ImageFiles, Images
+from pmlbench.data.scaling import Scaler
+from pmlbench.data.table import Schema
+from pmlbench.deep.backbones import Backbone
+from pmlbench.deep.device import choose_device
+from pmlbench.deep.features import extractor
+from pmlbench.deep.inputs import ImageRows
+from pmlbench.errors import InputError
+from pmlbench.method import Method
+
+_BLOCK_IMAGES = 256
+
+
+@dataclass(frozen=True, eq=False)
+class TablePreparation:
+    schema: Schema
+    scaler: Scaler
+
+    def blocks(self, features: Any, method: Method) -> Iterator[Any]:
+        width = sum(width_of(levels) for _, levels in self.schema)
+        names = [name for name, _ in self.schema]
+        if set(names) <= set(map(str, getattr(features, "columns", ()))) and len(names) == width:
+            features = features.rename(columns=str)[names]  # a data frame's columns go by name
+        try:
+            rows = np.asarray(features.toarray() if issparse(features) else features, np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the model takes a matrix of numbers ({error}); convert the features first.") from error
+        if rows.ndim != 2 or rows.shape[1] != width:
+            raise InputError(f"features have shape {rows.shape}, but the model takes {width} a row; give the same.")
+        yield self.scaler(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class ImagePreparation:
+    backbone: Backbone
+    grid: int | None  # None where the backbone was fine-tuned, and is a part of the method
+
+    def blocks(self, images: Any, method: Method) -> Iterator[Any]:
+        images = _as_images(images)
+        extract = extractor(images, self.backbone, self.grid or 1, choose_device(method.device))
+        with progress.task("Scoring images", len(images)) as advance:
+            for start in range(0, len(images), _BLOCK_IMAGES):
+                rows = range(start, min(start + _BLOCK_IMAGES, len(images)))
+                if self.grid is None:
+                    yield ImageRows(images.read(rows, self.backbone.image_size), self.backbone)
+                elif method.takes == "tokens":
+                    yield extract(rows).astype(np.float32)
+                else:
+                    yield extract(rows).mean(axis=1, dtype=np.float32)
+                advance(len(rows))
+
+
+def _as_images(images: Any) -> Images:
+    if isinstance(images, Images):
+        return images
+    paths = [images] if isinstance(images, str | Path) else list(images)
+    if not paths or not all(isinstance(path, str | Path) for path in paths):
+        raise InputError("the model takes images; give a list of their paths.")
+    return ImageFiles([Path(path) for path in paths])
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """What `pmlbench fit` makes. It takes raw feature rows [n, d], in which NaN is missing, or the paths of images."""
+
+    method: Method
+    label_names: Sequence[str]
+    preparation: TablePreparation | ImagePreparation
+
+    def decision_function(self, inputs: Any) -> Floats:
+        """Return scores [n, C]."""
+        return self._apply("decision_function", inputs)
+
+    def predict_proba(self, inputs: Any) -> Floats:
+        """Return probabilities [n, C]."""
+        return self._apply("predict_proba", inputs)
+
+    def predict(self, inputs: Any) -> Binary:
+        """Return 1 for each label that the method predicts, else 0."""
+        return self._apply("predict", inputs)
+
+    def _apply(self, name: str, inputs: Any) -> Any:
+        blocks = self.preparation.blocks(inputs, self.method)
+        return np.concatenate([getattr(self.method, name)(block) for block in blocks])

@@ -1,0 +1,191 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.metrics import average_precision_score
+
+import pmlbench
+
+from builders import HOSTILE
+
+
+@pytest.fixture(scope="module")
+def problem():
+    draws = np.random.default_rng(0)
+    features = draws.normal(size=(600, 12))
+    labels = (features @ draws.normal(size=(12, 4)) > 3).astype(int)
+    return features, labels, pmlbench.add_noise(labels, "uniform:0.2")
+
+
+@pytest.fixture
+def table(problem):
+    features, _, candidates = problem
+    rare = np.arange(600) < 3
+    with Path("tags.csv").open("w", newline="") as file:
+        rows = [[f"r{row}", *features[row].round(3), *candidates[row], int(rare[row])] for row in range(600)]
+        csv.writer(file).writerows([["id", *(f"f{n}" for n in range(12)), "=cat", HOSTILE, "c", "d", "rare"], *rows])
+    return "tags.csv", "--labels", "-5"
+
+
+def lines(path):
+    return list(csv.DictReader(Path(path).read_text(encoding="utf-8").splitlines()))
+
+
+def test_false_candidates_come_first_and_their_probabilities_are_honest(problem):
+    features, labels, candidates = problem
+
+    found = pmlbench.audit(features, candidates)
+
+    true, probabilities = labels[candidates == 1], found.probabilities[candidates == 1]
+    assert average_precision_score(1 - true, -probabilities) > 0.95
+    assert probabilities.mean() == pytest.approx(true.mean(), abs=0.05)
+    assert found.noise_rates == pytest.approx([0.2] * 4, abs=0.04)
+    assert (found.cleaned() != labels).sum() < (candidates != labels).sum() / 3
+    assert np.array_equal(found.cleaned(0), candidates)
+
+
+def test_a_label_that_was_left_off_is_listed_as_likely(problem):
+    features, labels, candidates = problem
+    row = np.argmax(features @ features[labels[:, 0] == 1].mean(axis=0))
+    candidates = candidates.copy()
+    candidates[row, 0] = 0
+
+    found = pmlbench.audit(features, candidates)
+
+    assert found.probabilities[row, 0] > 0.9
+    assert found.cleaned()[row, 0] == 0
+
+
+def test_copies_share_a_fold_and_do_not_vouch_for_each_other():
+    draws = np.random.default_rng(0)
+    features = np.repeat(draws.normal(size=(100, 200)), 4, axis=0) + draws.normal(size=(400, 200)) / 20
+    candidates = np.repeat(draws.random((100, 3)) < 0.4, 4, axis=0)  # nothing but the copies could predict these
+
+    found = pmlbench.audit(features, candidates)
+
+    assert (found.folds.reshape(100, 4) == found.folds[::4, None]).all()
+    assert len(set(found.groups)) == 100
+    assert not np.nanmean(found.probabilities[candidates]) > 0.7
+
+
+def test_rows_with_few_features_are_not_chained_into_one_group():
+    features = np.random.default_rng(0).normal(size=(1000, 2))
+
+    found = pmlbench.audit(features, features > 1)
+
+    assert np.bincount(found.folds).max() < 220
+
+
+def test_labels_that_cannot_be_judged_keep_their_place_and_their_candidates(problem):
+    features, _, candidates = problem
+    candidates = np.column_stack([np.zeros(600), np.arange(600) < 4, np.ones(600), candidates])
+
+    found = pmlbench.audit(features, candidates)
+
+    assert list(found.unjudged) == [0, 1, 2]
+    assert np.isfinite(found.probabilities[:, 3:]).all()
+    assert np.array_equal(found.cleaned(0.99)[:, :3], candidates[:, :3])
+
+
+def test_the_command_writes_every_file_and_leaves_its_input_alone(cli, table):
+    before = Path("tags.csv").read_bytes()
+
+    result = cli("audit", *table, "--threshold", 0.3)
+
+    listed, given = lines("audit.csv"), pmlbench.read_table("tags.csv", -5)
+    judged = [float(line["probability"]) for line in listed[:-3]]
+    assert result.status == 0
+    assert Path("tags.csv").read_bytes() == before
+    assert (len(listed), judged) == (given.labels.sum(), sorted(judged))
+    assert [(line["label"], line["probability"]) for line in listed[-3:]] == [("rare", "")] * 3
+    assert {line["label"] for line in listed} == {"'=cat", HOSTILE, "c", "d", "rare"}
+    cleaned = pmlbench.read_table("audit-cleaned/tags.csv", -5)
+    assert (given.labels - cleaned.labels).sum() == sum(value < 0.3 for value in judged) > 100
+    assert "fewer than 10" in lines("audit-labels.csv")[-1]["left_alone_because"]
+    page = Path("audit.html").read_text(encoding="utf-8")
+    assert all(words in page for words in ("<b>0.3</b>", "made consistently", "<b>rare</b>", "&lt;i&gt;100%"))
+    assert "<i>" not in page
+
+
+def review(path, delimiter=",", **options):
+    listed = lines("audit.csv")
+    listed[0]["verdict"], listed[-4]["verdict"] = "TRUE", "no"
+    with Path(path).open("w", newline="", **options) as file:
+        writer = csv.DictWriter(file, list(listed[0]), delimiter=delimiter)
+        writer.writeheader()
+        writer.writerows(reversed(listed))
+    return listed[0], listed[-4]
+
+
+def test_verdicts_are_fixed_whatever_the_model_thinks(cli, table):
+    cli("audit", *table)
+    doubted, trusted = review("seen.csv", ";", encoding="utf-16")
+    before = pmlbench.read_table("tags.csv", -5)
+    absent = np.flatnonzero(before.labels[:, 2] == 0)[0]
+    Path("more.csv").write_text(f"row,label,verdict\n{absent + 1},C,add\n")
+
+    result = cli("audit", *table, "--reviewed", "seen.csv", "--reviewed", "more.csv", "--out", "second")
+
+    assert result.status == 0, result.err
+    after = {(line["row"], line["label"]): line for line in lines("second/audit.csv")}
+    outcomes = [after[line["row"], line["label"]] for line in (doubted, trusted)]
+    assert [(line["kept"], line["verdict"]) for line in outcomes] == [("1", "true"), ("0", "false")]
+    assert pmlbench.read_table("second/audit-cleaned/tags.csv", -5).labels[absent, 2] == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--out", "tags.csv"], "tags.csv is an input"),
+        (["--reviewed", "audit.csv"], "audit.csv is an input"),
+        ([], "verdicts that would be lost"),
+        (["--threshold", "50"], "--threshold is 50"),
+    ],
+)
+def test_nothing_of_the_users_is_written_over(cli, table, flags, words):
+    cli("audit", *table)
+    review("audit.csv")
+    before = {path: path.read_bytes() for path in Path().glob("*.csv")}
+
+    result = cli("audit", *table, *flags)
+
+    assert (result.status, words in result.err) == (2, True), result.err
+    assert {path: path.read_bytes() for path in Path().glob("*.csv")} == before
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("row,label,verdict\n1,c,maybe", 'line 2: the verdict is "maybe"'),
+        ("row,label,verdict\n601,c,true", "from 1 to 600"),
+        ("row,label,verdict\n1,rare,true\n1,rare,false", "line 3: an earlier line"),
+        ("row,label,verdict\n1,rarer,true", 'use "rare"'),
+        ("name,label,verdict\nr999,c,true", 'no rows are named "r999"'),
+        ("row,label\n1,c", "no header with"),
+    ],
+)
+def test_a_bad_verdict_is_refused_with_its_line(cli, table, text, words):
+    Path("seen.csv").write_text(text)
+
+    result = cli("audit", *table, "--reviewed", "seen.csv")
+
+    assert (result.status, words in result.err) == (2, True), result.err
+
+
+def test_a_folder_of_images_gets_thumbnails_of_its_wrong_tags(cli):
+    Path("photos").mkdir()
+    draws, tags = np.random.default_rng(0), ["file,labels"]
+    for number in range(90):
+        pixels = draws.integers(128, size=(16, 16, 3), dtype=np.uint8)
+        pixels[:, :8] += np.uint8(127 * (number % 2))
+        Image.fromarray(pixels).save(f"photos/{number}.png")
+        tags.append(f"{number}.png,{'plain;lit' if number == 4 else ['plain', 'lit'][number % 2]}")
+    Path("photos/tags.csv").write_text("\n".join(tags))
+
+    result = cli("audit", "photos", "--backbone", "random-patches")
+
+    assert result.status == 0, result.err
+    assert [lines("audit.csv")[0][key] for key in ("name", "label")] == ["4.png", "lit"]
+    assert Path("audit.html").read_text(encoding="utf-8").count('<img src="data:image/jpeg') >= 91
