@@ -116,9 +116,10 @@ def _model_cost(job: Job, inputs: Inputs, device: torch.device) -> tuple[float, 
     """Return the seconds of one fit, and the bytes of its weights."""
     data, method = materials.dataset(job.material), create(job.spec.variant.method, **job.given)
     rows = 0.8 * (len(data) - (len(data) / 5 if data.test_rows is None else len(data.test_rows)))
+    side = min(rows, width := inputs.row_shape[-1])  # a Gram matrix and its decomposition, in float64
+    closed_form = 2 * (3 * rows * width * side + 10 * side**3) / _speed(device)
     if not isinstance(method, DeepMethod):
-        side = min(rows, inputs.row_shape[0])  # a Gram matrix and its decomposition, in float64
-        return 2 * (3 * rows * inputs.row_shape[0] * side + 10 * side**3) / _speed(device), 0
+        return closed_form, 0
     candidates = np.ones((2, len(data.label_names)), np.int32)
     stepper = method._prepare(inputs, candidates, torch.device("cpu"), 0, labels=candidates)
     with FlopCounterMode(display=False) as counter:
@@ -128,7 +129,8 @@ def _model_cost(job: Job, inputs: Inputs, device: torch.device) -> tuple[float, 
         (one.epochs or settings.epochs) * (_EPOCHS_USED if one.early_stopping else 1) for one in method.phases()
     )
     seconds_a_row = _PASSES * counter.get_total_flops() / 2 / _speed(device) + _STEP_SECONDS / settings.batch_size
-    return epochs * rows * seconds_a_row, sum(weight.nbytes for weight in stepper.model.parameters())
+    seconds = epochs * rows * seconds_a_row + closed_form * sum(not one.trains for one in method.phases())
+    return seconds, sum(weight.nbytes for weight in stepper.model.parameters())
 
 
 @cache

@@ -18,6 +18,7 @@ from pmlbench.data.table import TableOptions
 from builders import save_npz, save_v73
 
 CHANGES = np.array([[-1, 0], [1, 0], [0, -1]])  # to the labels [[1, 0], [0, 1], [1, 1]]
+ARFF = "% note\n@relation 'r -C 2'\n@attribute a {0,1}\n@attribute b {0,1}\n@attribute f real\n@data\n"
 
 
 def load(path, **options):
@@ -53,17 +54,8 @@ def copy_of(data, changes, name, **options):
             {},
         ),
         ("0 1:1\n1 2:1 # note\n0,1 1:2\n", " 1:1\n1,0 2:1 # note\n0 1:2\n", {}),
-        *(
-            (
-                f"% note\n@relation 'r -C 2'\n@attribute a {{0,1}}\n@attribute b {{0,1}}\n@attribute f real\n@data\n{x}",
-                f"% note\n@relation 'r -C 2'\n@attribute a {{0,1}}\n@attribute b {{0,1}}\n@attribute f real\n@data\n{y}",
-                {},
-            )
-            for x, y in [
-                ("1, 0, 1.50\n0,1,2 % two\n1,1,?\n", "0, 0, 1.50\n1,1,2 % two\n1,0,?\n"),
-                ("{0 1,2 5}\n{1 1}\n{0 1,1 1}\n", "{0 0,2 5}\n{0 1,1 1}\n{0 1,1 0}\n"),
-            ]
-        ),
+        (ARFF + "1, 0, 1.50\n0,1,2 % two\n1,1,?\n", ARFF + "0, 0, 1.50\n1,1,2 % two\n1,0,?\n", {}),
+        (ARFF + "{0 1,2 5}\n{1 1}\n{0 1,1 1}\n", ARFF + "{0 0,2 5}\n{0 1,1 1}\n{0 1,1 0}\n", {}),
     ],
     ids=range(13),
 )

@@ -82,9 +82,11 @@ def test_the_paper_suite_has_the_papers_recipe_and_flags_narrow_it():
     ("name", "runs"),
     [
         ("paper", 160 + 9),
-        ("paper-weighting", 5 + 9),
+        ("paper-weighting", 6 + 9),
         ("paper-prototypes", 24 + 9),
         ("voc-frozen", 468),
+        ("voc-ablations", 48),
+        ("voc-finetune", 4),
         ("tabular", 3705),
     ],
 )
