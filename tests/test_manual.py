@@ -8,8 +8,15 @@ from pathlib import Path
 
 import pytest
 
+import pmlbench
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "leaderboard" / "README.md"]
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    ROOT / "leaderboard" / "README.md",
+    ROOT / "CONTRIBUTING.md",
+]
 
 
 def blocks(page):
@@ -48,3 +55,7 @@ def test_the_cards_are_current():
     script = runpy.run_path(str(ROOT / "scripts" / "render_cards.py"))
 
     assert script["PAGE"].read_text(encoding="utf-8") == script["render"]()
+
+
+def test_the_citation_names_this_version():
+    assert f"\nversion: {pmlbench.__version__}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")

@@ -105,7 +105,7 @@ class PMLEM(pmlbench.DeepMethod):
         solution = self.cross_fit(epoch.features(), candidates, folds)
         self.state_.posteriors.copy_(solution.posteriors)
         if isinstance(self.model_.head, Head):
-            self.model_.head.load_state_dict(solution.head.state_dict())
+            self.model_.head.load_state_dict(solution.head.to(self.state_.posteriors.device).state_dict())
         epoch.report(solution.logits.sigmoid(), solution.posteriors)
         self.log(noise_rate=solution.rates.mean(), noise_rates=solution.rates)
 

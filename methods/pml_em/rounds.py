@@ -19,7 +19,8 @@ class Head(nn.Module):
     def __init__(self, rows: UnitRows, link: Link) -> None:
         super().__init__()
         self.rows, self.link = rows, link.requires_grad_(False)
-        self.linear = nn.Linear(len(rows.mean), len(link.own_biases))
+        with torch.random.fork_rng(devices=[]):  # the weights that it starts with are replaced
+            self.linear = nn.Linear(len(rows.mean), len(link.own_biases))
 
     def forward(self, tokens: torch.Tensor) -> pmlbench.Output:
         with full_precision(tokens.device):
