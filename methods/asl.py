@@ -3,7 +3,7 @@
 import torch
 
 import pmlbench
-from pmlbench.deep.losses import asymmetric_loss
+from pmlbench.deep.losses import GAMMA_NEG, GAMMA_POS, MARGIN, asymmetric_loss
 from pmlbench.hyperparameters import NonNegative, ProperFraction
 
 
@@ -30,9 +30,9 @@ class ASL(pmlbench.DeepMethod):
         "margin": pmlbench.Choice(0, 0.05, 0.1),
     }
 
-    gamma_pos: NonNegative = 0.0  # γ₊: focus on hard candidates
-    gamma_neg: NonNegative = 4.0  # γ₋: focus on hard non-candidates
-    margin: ProperFraction = 0.05  # m: a non-candidate less probable than this costs nothing
+    gamma_pos: NonNegative = GAMMA_POS  # γ₊: focus on hard candidates
+    gamma_neg: NonNegative = GAMMA_NEG  # γ₋: focus on hard non-candidates
+    margin: ProperFraction = MARGIN  # m: a non-candidate less probable than this costs nothing
     detach_focus: bool = True  # the focus is a constant in the backward pass
 
     def loss(self, output: pmlbench.Output, batch: pmlbench.Batch) -> torch.Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 import pmlbench
-from pmlbench.deep.losses import weighted_bce
+from pmlbench.deep.losses import ranks_by_loss, weighted_bce
 from pmlbench.hyperparameters import Fraction
 
 MOST_REJECTED = 0.9
@@ -43,7 +43,7 @@ class LargeLossRejection(pmlbench.DeepMethod):
 
 def rejection_weights(logits: torch.Tensor, candidates: torch.Tensor, rate: torch.Tensor) -> torch.Tensor:
     """Return [B, C]: 0 for the ⌈rate × count⌉ candidates of largest loss, the earlier of equals, and 1 elsewhere."""
-    losses = binary_cross_entropy_with_logits(logits, candidates, reduction="none").where(candidates == 1, -1)
+    losses = binary_cross_entropy_with_logits(logits, candidates, reduction="none")
     # Ranks are compared with a tensor, as `topk` would make the host wait for the count.
-    ranks = losses.flatten().argsort(descending=True, stable=True).argsort().view_as(losses)
+    ranks = ranks_by_loss(losses, candidates)
     return (ranks >= (rate * candidates.sum() * (1 - _ROUNDING)).ceil()).float()

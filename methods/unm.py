@@ -3,12 +3,11 @@
 from typing import Any
 
 import torch
-from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits, normalize
 
 import pmlbench
 from pmlbench.deep.heads import HeadName
-from pmlbench.deep.losses import prototype_cosines, weighted_bce
+from pmlbench.deep.losses import prototype_cosines, random_prototypes, ranks_by_loss, weighted_bce
 from pmlbench.hyperparameters import Count, Fraction, NonNegative, Positive, Track
 
 CYCLE_RATES = (1.0, 0.55, 0.1)  # falling linearly to a tenth, as in O2U-Net
@@ -75,7 +74,7 @@ class UNM(pmlbench.DeepMethod):
         state.targets = task.candidates.clone()
         state.mean_losses, state.mean_confidences = torch.zeros_like(state.targets), torch.zeros_like(state.targets)
         if self.settings_.head == "decoder":
-            state.prototypes = nn.Parameter(normalize(torch.randn(task.classes, self.settings_.width), dim=1))
+            state.prototypes = random_prototypes(task.classes, self.settings_.width)
 
     def loss(self, output: pmlbench.Output, batch: pmlbench.Batch) -> torch.Tensor:
         targets = self.state_.targets[batch.rows]
@@ -112,6 +111,5 @@ def cooccurrence_loss(confidences: torch.Tensor, affinity: torch.Tensor) -> torc
 
 def relabel(candidates: torch.Tensor, losses: torch.Tensor, confidences: torch.Tensor, share: float) -> torch.Tensor:
     """Return targets [n, C], in which that share of the candidates with the largest loss become their confidence."""
-    ranks = losses.where(candidates == 1, -1).flatten().argsort(descending=True, stable=True).argsort()
     count = int(round(share * candidates.sum().item(), 6))
-    return confidences.where(ranks.view_as(losses) < count, candidates)
+    return confidences.where(ranks_by_loss(losses, candidates) < count, candidates)

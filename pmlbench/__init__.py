@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from pmlbench.monitor import Monitor
     from pmlbench.registry import create, list_methods, register
     from pmlbench.report.results import load_results
-    from pmlbench.runner.session import run
+    from pmlbench.runner.interface import run
 
 __all__ = [
     "Audit",
@@ -82,7 +82,7 @@ _EXPORTS = {
     "monitor": ["Monitor"],
     "registry": ["create", "list_methods", "register"],
     "report.results": ["load_results"],
-    "runner.session": ["run"],
+    "runner.interface": ["run"],
 }
 
 

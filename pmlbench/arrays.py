@@ -61,3 +61,8 @@ def _refuse_first(wrong: NDArray[np.bool_], matrix: NDArray[Any], name: str, rul
     if wrong.any():
         row, column = np.unravel_index(wrong.argmax(), wrong.shape)
         raise InputError(f"{name}, row {row}, column {column}: found {matrix[row, column]}, but {rule}.")
+
+
+def check_threshold(threshold: float, name: str) -> None:
+    if not 0 <= threshold <= 1:
+        raise InputError(f"{name} is {threshold:g}; give a probability from 0 to 1, such as 0.5.")

@@ -16,6 +16,7 @@ from pmlbench.arrays import Binary, Floats, as_binary, as_finite
 from pmlbench.errors import InputError
 from pmlbench.hyperparameters import Distribution, Track, checked
 from pmlbench.metrics.ranking import mean_average_precision
+from pmlbench.metrics.thresholded import FIXED_THRESHOLD
 
 # These say how a fit is carried out, not what is fitted. The runner sets them for all methods alike.
 EXECUTION_PARAMETERS = frozenset({"random_state", "device", "precision", "compile"})
@@ -77,7 +78,7 @@ class Method(ClassifierMixin, BaseEstimator):
 
     def predict(self, features: Any) -> Binary:
         """Return 1 where the probability is at least 0.5, else 0."""
-        return (self.predict_proba(features) >= 0.5).astype(np.int32)
+        return (self.predict_proba(features) >= FIXED_THRESHOLD).astype(np.int32)
 
     def score(self, features: Any, candidates: Any) -> float:
         """Return the mAP against `candidates`."""
@@ -120,9 +121,10 @@ class Method(ClassifierMixin, BaseEstimator):
     def begin_fit(self, features: Any, candidates: Any) -> tuple[Floats, Binary]:
         """Check the hyper-parameters and the arguments of `fit`, and return the latter as dense arrays."""
         self.resolve("tabular")
+        self._keep_names(features, candidates)
         features = as_finite(features, "features")
         self.n_features_in_: int = features.shape[1]
-        return features, self._begin_history(len(features), candidates)
+        return features, self._accept_candidates(len(features), candidates)
 
     def check_features(self, features: Any) -> Floats:
         """Check the argument of `decision_function` against what `begin_fit` saw."""
@@ -135,7 +137,14 @@ class Method(ClassifierMixin, BaseEstimator):
             )
         return features
 
-    def _begin_history(self, rows: int, candidates: Any) -> Binary:
+    def _keep_names(self, features: Any, candidates: Any) -> None:
+        """Keep the columns of data frames, by which a saved model reads a file and names what it predicts."""
+        for key, frame in (("feature_names_in_", features), ("label_names_", candidates)):
+            self.__dict__.pop(key, None)
+            if (names := tuple(getattr(frame, "columns", ()))) and all(isinstance(name, str) for name in names):
+                setattr(self, key, names if frame is candidates else np.array(names, object))
+
+    def _accept_candidates(self, rows: int, candidates: Any) -> Binary:
         candidates = as_binary(candidates, "candidates")
         if len(candidates) != rows:
             raise InputError(
@@ -158,3 +167,11 @@ class Method(ClassifierMixin, BaseEstimator):
 def settable_keys(method: type[Method]) -> list[str]:
     """Return the hyper-parameters that a suite may set: all but those that the runner gives every method alike."""
     return [item.name for item in fields(method) if item.name not in EXECUTION_PARAMETERS]
+
+
+def fit_offering(method: Method, inputs: Any, candidates: Binary, labels: Binary, **offered: Any) -> None:
+    """Fit with those of the `offered` keywords that the method takes. Only an oracle is offered the labels."""
+    offered |= {"labels": labels} if method.is_oracle else {}
+    named = inspect.signature(method.fit).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in named.values())
+    method.fit(inputs, candidates, **{key: value for key, value in offered.items() if takes_any or key in named})

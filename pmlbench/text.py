@@ -1,4 +1,4 @@
-"""Reading text as people save it, and lists as people type them."""
+"""Text as people save it, and lists as people type them: reading, editing and writing."""
 
 import codecs
 import csv
@@ -69,6 +69,11 @@ def join_list(items: Sequence[str]) -> str:
     buffer = io.StringIO()
     csv.writer(buffer, lineterminator="").writerow(items)
     return buffer.getvalue()
+
+
+def numbered(noun: str, count: int) -> tuple[str, ...]:
+    """Make up names for things that have none."""
+    return tuple(f"{noun}{number}" for number in range(1, count + 1))
 
 
 def counted(number: int, noun: str) -> str:

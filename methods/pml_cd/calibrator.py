@@ -12,8 +12,8 @@ from torch.nn.functional import leaky_relu, pad
 
 from pmlbench.errors import InputError
 from pmlbench.files import write_bytes
+from pmlbench.metrics.calibration import BINS  # K
 
-BINS = 20  # K
 _CLIP, _SMOOTHING = 1e-6, 1e-4  # both from the authors' code
 
 

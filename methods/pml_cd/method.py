@@ -10,12 +10,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from torch import nn
-from torch.nn.functional import normalize
 
 import pmlbench
 from pmlbench.deep.heads import HeadName
-from pmlbench.deep.losses import prototype_cosines, weighted_bce
+from pmlbench.deep.losses import prototype_cosines, random_prototypes, weighted_bce
 from pmlbench.hyperparameters import Auto, Fraction, Track
 
 from .calibrator import Calibrator, bin_counts, histograms, interpolate, target_curves
@@ -73,7 +71,7 @@ class PMLCD(pmlbench.DeepMethod):
         state.register_buffer("labels", task.labels, persistent=False)
         state.weights = torch.ones_like(task.candidates)
         if self.head == "decoder":
-            state.prototypes = nn.Parameter(normalize(torch.randn(task.classes, self.settings_.width), dim=1))
+            state.prototypes = random_prototypes(task.classes, self.settings_.width)
         self.calibrator_ = self._load_calibrator()
         self.noise_rate_: float | None = None
 
@@ -111,7 +109,7 @@ class PMLCD(pmlbench.DeepMethod):
                 return confidences
         candidates = self.state_.candidates
         counts = bin_counts(confidences, candidates)
-        if self.noise_rate_ is not None:
+        if self.weighting == "histogram" and self.noise_rate_:
             curves = subtracted_curves(counts, bin_counts(confidences, 1 - candidates), self.noise_rate_)
         elif self.calibrator_ is None:
             curves = target_curves(counts, bin_counts(confidences, candidates * self.state_.labels))

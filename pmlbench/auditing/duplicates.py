@@ -1,4 +1,4 @@
-"""Folds that keep near-duplicates together. A copy in another fold would vouch for a row's mistakes."""
+"""Groups of near-duplicate rows. A copy in another fold would vouch for a row's mistakes."""
 
 import numpy as np
 import torch

@@ -1,7 +1,10 @@
 """An audit's findings as lists: the candidates, the labels that seem missing, and each label's figures."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,7 @@ Line = dict[str, Any]
 
 _VERDICTS = {1: "true", 0: "false"}
 _DIGITS = 6
+_DENSE = 0.25  # the rates rest on each label being absent from nearly all of its less likely rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +47,7 @@ class Findings:
         ]
 
     @cached_property
-    def labels(self) -> list[Line]:
+    def label_lines(self) -> list[Line]:
         candidates = self.audit.candidates
         false = (candidates * (1 - self.audit.probabilities)).sum(axis=0)
         return [
@@ -62,23 +66,39 @@ class Findings:
     def row_names(self) -> tuple[str, ...]:
         return self.data.names_of_rows()
 
+    @cached_property
+    def row_numbers(self) -> list[int]:
+        return self.data.numbers_of_rows()
+
+    @property
+    def caution(self) -> str | None:
+        if self.cleaned.mean() <= _DENSE:
+            return None
+        return (
+            f"{self.cleaned.mean():.0%} of all pairs seem true. With labels that dense, the noise rates come out too "
+            "high and true labels are removed; use the list's order, and not the cleaned copy."
+        )
+
     def as_lists(self) -> dict[str, str]:
         """Return each list as CSV, by the ending of its file's name."""
         pair = ["row", *["name"] * bool(self.row_names), "label", "probability"]
         lists = {
             ".csv": ([*pair, "kept", "verdict"], self.candidates),
             "-missing.csv": ([*pair, "verdict"], self.missing),
-            "-labels.csv": ([*self.labels[0]], self.labels),
+            "-labels.csv": ([*self.label_lines[0]], self.label_lines),
         }
         return {end: as_csv([keys, *map(dict.values, lines)]) for end, (keys, lines) in lists.items()}
 
-    def cleaned_files(self) -> dict[str, bytes]:
+    def cleaned_files(self) -> dict[Path, bytes]:
         """Return the user's label files with the changes made, or a plain table for a data set that has none."""
         if self.data.rewrite:
-            return self.data.rewrite(self.cleaned - self.audit.candidates)
-        names = self.row_names or range(1, len(self.data) + 1)
+            files = self.data.rewrite(self.cleaned - self.audit.candidates)
+            return dict(zip(copy_names(list(files)), files.values(), strict=True))
+        names = self.row_names or self.row_numbers
         rows = ([name, *labels] for name, labels in zip(names, self.cleaned.tolist(), strict=True))
-        return {"labels.csv": as_csv([["name" if self.row_names else "row", *self.data.label_names], *rows]).encode()}
+        return {
+            Path("labels.csv"): as_csv([["name" if self.row_names else "row", *self.data.label_names], *rows]).encode()
+        }
 
     def _pairs(self, chosen: Any, direction: int) -> list[tuple[int, int]]:
         order = np.argsort(direction * self.audit.probabilities[chosen], kind="stable")
@@ -87,10 +107,18 @@ class Findings:
     def _line(self, row: int, label: int) -> Line:
         name = {"name": self.row_names[row]} if self.row_names else {}
         probability = _figure(self.audit.probabilities[row, label])
-        return {"row": row + 1, **name, "label": self.data.label_names[label], "probability": probability}
+        return {"row": self.row_numbers[row], **name, "label": self.data.label_names[label], "probability": probability}
 
     def _verdict(self, row: int, label: int) -> Line:
         return {"verdict": _VERDICTS.get(self.audit.verdicts[row, label])}
+
+
+def copy_names(paths: Sequence[Path]) -> list[Path]:
+    """Return each file's name or, where two share one, its path from the folder that holds them all."""
+    if len({path.name.lower() for path in paths}) == len(paths):
+        return [Path(path.name) for path in paths]
+    whole = [path.resolve() for path in paths]
+    return [path.relative_to(os.path.commonpath(whole)) for path in whole]
 
 
 def _figure(value: float) -> float | None:

@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.stats import bernoulli
 from sklearn.model_selection import GroupKFold
 
-from pmlbench.arrays import Binary, Floats, Indices, as_binary, as_finite
+from pmlbench.arrays import Binary, Floats, Indices, as_binary, as_finite, check_threshold
 from pmlbench.auditing.duplicates import near_duplicates
 from pmlbench.draws import permutation
 from pmlbench.errors import InputError
 from pmlbench.registry import create
 
 FEWEST_ROWS = 10  # with a label, and without it, for that label to be judged
+_LEAST_GAIN = 3.0  # in log-likelihood over a constant: odds of 20 to 1 that the features say something
+_TINY = 1e-12
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,11 +38,6 @@ class Audit:
         return np.where(np.isnan(self.verdicts), kept, self.verdicts).astype(np.int32)
 
 
-def check_threshold(threshold: float, name: str) -> None:
-    if not 0 <= threshold <= 1:
-        raise InputError(f"{name} is {threshold:g}; give a probability from 0 to 1, such as 0.5.")
-
-
 def audit(features: Any, candidates: Any, *, verdicts: Any = None, folds: int = 5, seed: int = 0) -> Audit:
     """Estimate, out of fold, how likely each of the candidates [n, C] is to be true, given features [n, d].
 
@@ -59,8 +57,8 @@ def audit(features: Any, candidates: Any, *, verdicts: Any = None, folds: int = 
         rows, torch.tensor(offered).float(), torch.tensor(assigned), torch.tensor(verdicts).float()
     )
     posteriors, rates = solution.posteriors.double().numpy(), solution.rates.double().numpy()
-    probabilities = np.where(offered, posteriors, solution.logits.double().sigmoid().numpy())
-    unjudged = _unjudged(offered, posteriors)
+    true = solution.logits.double().sigmoid().numpy()
+    probabilities, unjudged = np.where(offered, posteriors, true), _unjudged(offered, true, rates)
     probabilities[:, list(unjudged)] = rates[list(unjudged)] = np.nan
     return Audit(
         candidates=candidates,
@@ -83,13 +81,16 @@ def _folds(groups: Indices, folds: int, seed: int) -> Indices:
     return assigned
 
 
-def _unjudged(offered: Binary, posteriors: Floats) -> dict[int, str]:
+def _unjudged(offered: Binary, true: Floats, rates: Floats) -> dict[int, str]:
+    """Return each label that cannot be judged, with the first reason. `true` [n, C] is out of fold."""
+    counts, expected = offered.sum(axis=0), true.sum(axis=0)
+    chances = (true + rates * (1 - true)).clip(_TINY, 1 - _TINY)  # of being a candidate
+    gain = (bernoulli.logpmf(offered, chances) - bernoulli.logpmf(offered, offered.mean(axis=0))).sum(axis=0)
     reasons = {
-        f"it is a candidate on fewer than {FEWEST_ROWS} rows": offered.sum(axis=0) < FEWEST_ROWS,
-        f"it is a candidate on all but fewer than {FEWEST_ROWS} rows": (1 - offered).sum(axis=0) < FEWEST_ROWS,
-        f"fewer than {FEWEST_ROWS // 2} of its candidates seem true, too few to learn from": (
-            posteriors.sum(axis=0) < FEWEST_ROWS // 2
-        ),
+        f"it is a candidate on fewer than {FEWEST_ROWS} rows": counts < FEWEST_ROWS,
+        f"it is a candidate on all but fewer than {FEWEST_ROWS} rows": len(offered) - counts < FEWEST_ROWS,
+        "the features predict it too poorly to tell true candidates from false": gain < _LEAST_GAIN,
+        "it seems true on most rows, which leaves too few to measure its noise on": expected > len(offered) / 2,
     }
     found = {int(label): reason for reason, which in reversed(reasons.items()) for label in np.flatnonzero(which)}
     return dict(sorted(found.items()))

@@ -28,16 +28,17 @@ def page(findings: Findings, stem: str) -> str:
             missing=[line for line in findings.missing if not line["verdict"]][:_SHOWN],
             removed=int((audit.candidates > findings.cleaned).sum()),
             added=int((audit.candidates < findings.cleaned).sum()),
+            emptied=int((audit.candidates.any(axis=1) > findings.cleaned.any(axis=1)).sum()),
             verdicts=int((~np.isnan(audit.verdicts)).sum()),
             duplicates=int(sizes[sizes > 1].sum()),
             folds=int(audit.folds.max()) + 1,
-            thumbnail=cache(partial(_thumbnail, images)) if isinstance(images, Images) else None,
+            thumbnail=cache(partial(_thumbnail, images, findings.row_numbers)) if isinstance(images, Images) else None,
         )
     )
 
 
-def _thumbnail(images: Images, number: int) -> str:
-    image, buffer = images.open(number - 1), io.BytesIO()
+def _thumbnail(images: Images, numbers: list[int], number: int) -> str:
+    image, buffer = images.open(numbers.index(number)), io.BytesIO()
     image.thumbnail((_THUMBNAIL, _THUMBNAIL))
     image.save(buffer, "JPEG", quality=70)
     return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pmlbench.arrays import Floats
+from pmlbench.data.dataset import Dataset
 from pmlbench.data.formats import spreadsheet
 from pmlbench.data.formats.cells import MISSING, TRUTH, fold, tidy
 from pmlbench.data.formats.spreadsheet import Spreadsheet
@@ -16,26 +17,27 @@ from pmlbench.text import read_text
 _WORDS = {word: value for word, value in TRUTH.items() if word != "x"}  # a cross could mean either
 _WORDS |= dict.fromkeys(("1", "keep", "add", "correct", "right"), 1.0)
 _WORDS |= dict.fromkeys(("0", "remove", "drop", "delete", "wrong"), 0.0)
-_NAME_COLUMNS = ("name", "image", "id")
+_OWN_COLUMNS = {"row", "name", "label", "probability", "kept", "verdict"}
+_NAME_COLUMNS = ("name", "image", "file", "filename", "file_name", "path")
 
 
-def read_verdicts(paths: Sequence[Path], rows: int, row_names: Sequence[str], label_names: Sequence[str]) -> Floats:
+def read_verdicts(paths: Sequence[Path], data: Dataset) -> Floats:
     """Return [n, C]: 1 for true, 0 for false, and NaN where there is no verdict."""
-    verdicts = np.full((rows, len(label_names)), np.nan)
+    verdicts = np.full((len(data), len(data.label_names)), np.nan)
     for path in paths:
-        for place, row, label, verdict in _Review(path, rows, row_names, label_names).verdicts():
+        for place, row, label, verdict in _Review(path, data).verdicts():
             if verdicts[row, label] == 1 - verdict:
                 raise InputError(f"{place}: an earlier line gives this pair the opposite verdict; keep one of them.")
             verdicts[row, label] = verdict
     return verdicts
 
 
-def has_verdicts(path: Path) -> bool:
+def is_an_audits_list(path: Path) -> bool:
+    """Whether a file has the columns of a list that the audit wrote, and no other."""
     try:
-        sheet = _parse(path)
+        return {fold(name) for name in _parse(path).names} <= _OWN_COLUMNS
     except InputError:
         return False
-    return any(cell for index, name in enumerate(sheet.names) if fold(name) == "verdict" for cell in sheet.cells(index))
 
 
 def _parse(path: Path) -> Spreadsheet:
@@ -53,11 +55,18 @@ def _is_header(line: str) -> bool:
 
 
 class _Review:
-    def __init__(self, path: Path, rows: int, row_names: Sequence[str], label_names: Sequence[str]) -> None:
-        self._path, self._sheet, self._rows, self._label_names = path, _parse(path), rows, label_names
+    def __init__(self, path: Path, data: Dataset) -> None:
+        self._path, self._sheet, self._label_names, row_names = (
+            path,
+            _parse(path),
+            data.label_names,
+            data.names_of_rows(),
+        )
+        self._rows = {number: row for row, number in enumerate(data.numbers_of_rows())}
         self._columns = {fold(name): index for index, name in reversed([*enumerate(self._sheet.names)])}
-        self._names, self._labels = _Names(row_names), _Names(label_names)
-        self._name_column = next((key for key in _NAME_COLUMNS if key in self._columns and row_names), None)
+        self._names, self._labels = _Names(row_names), _Names(data.label_names)
+        keys = _NAME_COLUMNS if "row" in self._columns else (*_NAME_COLUMNS, "id")  # beside a row, an id is the line's
+        self._name_column = next((key for key in keys if key in self._columns and row_names), None)
 
     def verdicts(self) -> Iterator[tuple[str, int, int, float]]:
         needed = {"label", "verdict", self._name_column or "row"}
@@ -75,10 +84,10 @@ class _Review:
 
     def _row(self, place: str, line: dict[str, str]) -> int:
         """A name outranks a number, which shifts when rows are added or removed."""
-        number = int(text) - 1 if (text := _plain(line.get("row", ""))).isdecimal() else -1
+        number = self._rows.get(int(text), -1) if (text := _plain(line.get("row", ""))).isdecimal() else -1
         if self._name_column is None or not line[self._name_column]:
-            if not 0 <= number < self._rows:
-                raise InputError(f'{place}: the row is "{line.get("row", "")}"; give a number from 1 to {self._rows}.')
+            if number < 0:
+                raise InputError(f'{place}: the row is "{line.get("row", "")}"; give one from 1 to {max(self._rows)}.')
             return number
         rows = self._names.find(name := line[self._name_column])
         if number not in rows and len(rows) != 1:

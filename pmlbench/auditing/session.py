@@ -5,12 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pmlbench.arrays import Floats
-from pmlbench.auditing.findings import Findings
-from pmlbench.auditing.judging import audit, check_threshold
+from pmlbench.arrays import check_threshold
+from pmlbench.auditing.findings import Findings, copy_names
+from pmlbench.auditing.judging import audit
 from pmlbench.auditing.page import page
-from pmlbench.auditing.reviews import has_verdicts, read_verdicts
-from pmlbench.data.dataset import Dataset
+from pmlbench.auditing.reviews import is_an_audits_list, read_verdicts
 from pmlbench.data.images import Images
 from pmlbench.deep.device import choose_device
 from pmlbench.errors import InputError
@@ -29,12 +28,13 @@ def audit_files(
     check_threshold(missing_threshold, "--missing-threshold")
     session.begin(suite)
     material, data = plan.load(suite, suite.dataset[0])
-    verdicts = _verdicts(reviewed, data)
+    verdicts = read_verdicts(reviewed, data)
     lists, cleaned = [Path(f"{stem}{end}") for end in (*_REVIEWABLE, "-labels.csv")], Path(f"{stem}-cleaned")
-    refuse_to_replace([*lists, *(cleaned / path.name for path in data.files)], [*data.files, *reviewed])
-    for path in filter(has_verdicts, lists[: len(_REVIEWABLE)]):
-        earlier = _verdicts([path], data)
-        if (~np.isnan(earlier) & np.isnan(verdicts)).any():
+    refuse_to_replace([*lists, *(cleaned / name for name in copy_names(data.files))], [*data.files, *reviewed])
+    for path in filter(Path.exists, lists[: len(_REVIEWABLE)]):
+        if not is_an_audits_list(path):
+            raise InputError(f"{path} is not as an audit wrote it, and would be lost; move it, or give another --out.")
+        if (~np.isnan(read_verdicts([path], data)) & np.isnan(verdicts)).any():
             raise InputError(f"{path} holds verdicts that would be lost; give it as --reviewed, with another --out.")
 
     track = "frozen" if isinstance(data.inputs, Images) else "tabular"
@@ -48,7 +48,3 @@ def audit_files(
     for path, content in (files | {cleaned / name: own for name, own in findings.cleaned_files().items()}).items():
         write_bytes(path, content)
     return findings
-
-
-def _verdicts(paths: Sequence[Path], data: Dataset) -> Floats:
-    return read_verdicts(paths, len(data), data.names_of_rows(), data.label_names)

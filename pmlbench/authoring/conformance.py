@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import numpy as np
@@ -17,11 +18,12 @@ from pmlbench.authoring.placement import StrayTensorError, step_on_meta
 from pmlbench.deep.checkpoints import pack, unpack
 from pmlbench.deep.inputs import as_inputs
 from pmlbench.deep.method import DeepMethod
-from pmlbench.method import Method
+from pmlbench.errors import InputError
+from pmlbench.method import Method, fit_offering
 from pmlbench.metrics.ranking import mean_average_precision
+from pmlbench.models.saving import save
 from pmlbench.monitor import Monitor
 from pmlbench.registry import create, methods
-from pmlbench.runner.execute import fit
 
 _FEW_ROWS, _TRAINING_ROWS, _TEST_ROWS, _FEATURES, _CLASSES = 70, 600, 200, 8, 4
 _LEAST_GAIN = 0.2  # in mAP over chance, on a problem that a linear model solves
@@ -49,7 +51,7 @@ class _Subject:
         return create(self.name, random_state=0, device="cpu", **({"epochs": epochs} if self.is_deep else {}))
 
     def fit(self, method: Method, rows: int = _FEW_ROWS, **offered: Any) -> Any:
-        fit(method, self.features[:rows].copy(), self.candidates[:rows].copy(), self.labels[:rows], **offered)
+        fit_offering(method, self.features[:rows].copy(), self.candidates[:rows].copy(), self.labels[:rows], **offered)
         return method
 
     def scores_of(self, method: Method, rows: Any = slice(None)) -> Floats:
@@ -73,7 +75,7 @@ def _shapes(subject: _Subject) -> str | None:
             return f"{name} gave {found}; return a NumPy array {expected}, a row an instance and a column a label."
     if subject.fitted.takes == "tokens":
         tokens, method = subject.features[:_FEW_ROWS].reshape(_FEW_ROWS, 2, -1), subject.create(1)
-        fit(method, tokens, subject.candidates[:_FEW_ROWS], subject.labels[:_FEW_ROWS])
+        fit_offering(method, tokens, subject.candidates[:_FEW_ROWS], subject.labels[:_FEW_ROWS])
         if method.decision_function(tokens).shape != (_FEW_ROWS, _CLASSES):
             return "on tokens [n, T, F] its scores are not [n, C]; pool over T in the head."
     return None
@@ -83,7 +85,7 @@ def _finite_scores(subject: _Subject) -> str | None:
     features, candidates = subject.features[:_FEW_ROWS].copy(), subject.candidates[:_FEW_ROWS].copy()
     features[:, 0], candidates[:, 0], candidates[0] = 1, 0, 0
     method = subject.create()
-    fit(method, features, candidates, subject.labels[:_FEW_ROWS] * candidates)
+    fit_offering(method, features, candidates, subject.labels[:_FEW_ROWS] * candidates)
     if not np.isfinite(subject.scores_of(subject.fitted)).all():
         return "a score is NaN or infinite; guard each division and logarithm."
     if not np.isfinite(subject.scores_of(method)).all():
@@ -108,7 +110,7 @@ def _inputs_unchanged(subject: _Subject) -> str | None:
     for kind in (np.float32, np.float64):
         features, candidates = subject.features[:_FEW_ROWS].astype(kind), subject.candidates[:_FEW_ROWS].copy()
         method = subject.create(1)
-        fit(method, features, candidates, subject.labels[:_FEW_ROWS])
+        fit_offering(method, features, candidates, subject.labels[:_FEW_ROWS])
         method.decision_function(features)
         if (features != subject.features[:_FEW_ROWS]).any() or (candidates != subject.candidates[:_FEW_ROWS]).any():
             return "it changed the arrays that it was given; copy them before any operation in place."
@@ -174,6 +176,15 @@ def _resuming(subject: _Subject) -> str | None:
     return None
 
 
+def _saving(subject: _Subject) -> str | None:
+    with TemporaryDirectory() as folder:
+        try:
+            save(subject.fitted, Path(folder, "model"))
+        except InputError as error:
+            return f"it can be benchmarked, but not saved: {error}"
+    return None
+
+
 def _learning(subject: _Subject) -> str | None:
     labels = subject.labels[-_TEST_ROWS:]
     score = mean_average_precision(labels, subject.scores_of(subject.fit(subject.create(15), _TRAINING_ROWS)))
@@ -196,6 +207,7 @@ _CHECKS: dict[str, Callable[[_Subject], str | None]] = {
     "device placement": _placement,
     "no host synchronisation": _synchronisation,
     "resuming": _resuming,
+    "saving": _saving,
     "learning": _learning,
 }
 
@@ -209,7 +221,7 @@ def check_method(name: str) -> Iterator[Finding]:
             yield Finding(title, "skipped", "an earlier check must pass first.")
         elif advice := _advice(check, subject):
             failed.add(check)
-            yield Finding(title, "warning" if check is _synchronisation else "FAILED", advice)
+            yield Finding(title, "warning" if check in (_synchronisation, _saving) else "FAILED", advice)
         else:
             yield Finding(title, "ok")
 

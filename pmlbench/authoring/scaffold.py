@@ -40,8 +40,8 @@ class {identifier}(pmlbench.Method):
     search_space = {{"neighbors": pmlbench.Choice(5, 10, 20, 50)}}
 
     def fit(self, features, candidates):
-        features, candidates = self.begin_fit(features, candidates)  # [n, d] and [n, C]
-        self.model_ = KNeighborsRegressor(min(self.neighbors, len(features))).fit(features, candidates)
+        rows, candidates = self.begin_fit(features, candidates)  # [n, d] and [n, C]
+        self.model_ = KNeighborsRegressor(min(self.neighbors, len(rows)), algorithm="brute").fit(rows, candidates)
         return self
 
     def decision_function(self, features):

@@ -57,8 +57,10 @@ def check(
     from pmlbench.authoring.conformance import check_method
 
     file = Path(target) if target.endswith(".py") or Path(target).is_file() else None
+    others = [path for path in plugin or [] if not file or path.resolve() != file.resolve()]
+    registry.load_plugins(others)
     before = set(registry.list_methods())
-    registry.load_plugins([*(plugin or []), *filter(None, [file])])
+    registry.load_plugins(filter(None, [file]))
     names = sorted(set(registry.list_methods()) - before) if file else [registry.methods.get(target).name]
     if not names:
         raise InputError(f'{target} registers no method; put @pmlbench.register("name") above its class.')

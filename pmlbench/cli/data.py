@@ -85,6 +85,6 @@ def clear(
     names: Annotated[list[str] | None, Argument(help="Entries, or kinds such as images. Default: all.")] = None,
 ) -> None:
     """Delete entries. They are built again when needed."""
-    from pmlbench.data import cache as store
+    from pmlbench.data.cache import clear as clear_cache
 
-    print(f"Freed {display.size(store.clear(names or []))}.")
+    print(f"Freed {display.size(clear_cache(names or []))}.")

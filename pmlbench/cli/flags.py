@@ -10,9 +10,8 @@ from typer import Option
 Flags = dict[str, inspect.Parameter]
 Command = Callable[..., None]
 
-Plugins = Annotated[
-    list[Path] | None, Option("--plugin", metavar="FILE", help="A Python file that registers methods or data sets.")
-]
+_PLUGIN = "A Python file that registers methods, data sets or noise protocols."
+Plugins = Annotated[list[Path] | None, Option("--plugin", metavar="FILE", help=_PLUGIN)]
 StoreFlag = Annotated[Path, Option("--store", metavar="DIR", help="A store, or a board.")]
 
 _LISTS = ("dataset", "method", "noise", "device")  # each takes commas, and may be repeated
@@ -69,7 +68,7 @@ READING = _group(
     header=(int, "LINE", "The line of a CSV file that names its columns, or 0 if none does."),
     difficult=(str, "RULE", "VOC's difficult objects: present (the default) or ignore."),
     skip_broken=(bool, None, "Leave out missing and broken images instead of stopping."),
-    plugin=(list[Path], "FILE", "A Python file that registers methods, data sets or noise protocols."),
+    plugin=(list[Path], "FILE", _PLUGIN),
 )
 DEVICE = _group("Execution", device=(list[str], "A,B", "auto (the default), cpu, mps, cuda or cuda:0,cuda:1."))
 EXECUTION = DEVICE | _group(

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from pmlbench.cli.flags import DEVICE, INPUTS, READING, RECIPE, given, only, with_flags
-from pmlbench.text import as_csv, counted
+from pmlbench.text import counted
 
 logger = logging.getLogger(__name__)
 
@@ -39,10 +39,12 @@ def audit(
     found = audit_files(
         suite, stem, reviewed or [], threshold=threshold, missing_threshold=missing_threshold, seed=seed
     )
-    removed = sum(line["removed"] for line in found.labels)
+    if found.caution:
+        logger.warning("%s", found.caution)
+    removed = sum(line["removed"] for line in found.label_lines)
     print(f"{stem}.csv: {counted(len(found.candidates), 'candidate')}, most doubtful first")
     print(f"{stem}-missing.csv: {counted(len(found.missing), 'label')} that may be missing")
-    print(f"{stem}-labels.csv: noise rates; {counted(len(found.audit.unjudged), 'label')} too rare to judge")
+    print(f"{stem}-labels.csv: noise rates; {counted(len(found.audit.unjudged), 'label')} could not be judged")
     print(f"{stem}-cleaned: a copy without {counted(removed, 'candidate')}, at a threshold of {threshold:g}")
     print(f"{stem}.html: the report. A mistake that was made consistently will escape it.")
 
@@ -73,10 +75,10 @@ def predict(
     **flags: Any,
 ) -> None:
     """Write each label's probability for each row, as CSV."""
-    from pmlbench.auditing.judging import check_threshold
+    from pmlbench.arrays import check_threshold
     from pmlbench.data.sources import locate
     from pmlbench.files import refuse_to_replace, write_text
-    from pmlbench.models.fitting import as_model, read_inputs
+    from pmlbench.models.applying import as_model, predictions
     from pmlbench.models.saving import load
     from pmlbench.registry import load_plugins
     from pmlbench.runner.suite import load_suite
@@ -85,15 +87,9 @@ def predict(
     check_threshold(threshold or 0, "--threshold")
     refuse_to_replace([out] if out else [], [model, locate(inputs, suite.options())])
     load_plugins(suite.plugin)
-    loaded = as_model(load(model, device=suite.device[0]), model)
-    rows, names = read_inputs(loaded, inputs, suite.options())
-    probabilities = loaded.predict_proba(rows)
-    values = probabilities if threshold is None else (probabilities >= threshold).astype(int)
-    labels = loaded.label_names or [f"label{number + 1}" for number in range(values.shape[1])]
-    lines = ([name, *own] for name, own in zip(names or range(1, len(values) + 1), values, strict=True))
-    text = as_csv([["name" if names else "row", *labels], *lines])
+    text = predictions(as_model(load(model, device=suite.device[0]), model), inputs, suite.options(), threshold)
     if out:
         write_text(out, text)
-        logger.info("Wrote %s to %s.", counted(len(values), "row"), out)
+        logger.info("Wrote %s.", out)
     else:
         print(text, end="")

@@ -8,7 +8,6 @@ from typer import Argument, Exit, Option
 
 from pmlbench.cli import display
 from pmlbench.cli.flags import StoreFlag
-from pmlbench.errors import InputError, unknown_name
 from pmlbench.text import counted, split_list
 
 logger = logging.getLogger(__name__)
@@ -30,16 +29,11 @@ def leaderboard(
     plots: Annotated[bool, Option(help="Draw the plots.")] = True,
 ) -> None:
     """Write the tables as Markdown, CSV, LaTeX and JSON, with plots and index.html."""
-    from pmlbench.report.render import Rendering, as_markdown, gather, write_board
+    from pmlbench.report.render import Rendering, as_markdown, gather, only_methods, write_board
 
     entries = gather(store or [Path("runs")], join or [])
-    if wanted := {name.lower(): name for text in method or [] for name in split_list(text)}:
-        known = {name for entry in entries for name in (entry.spec.variant.name, entry.spec.variant.method)}
-        if unknown := sorted(wanted.keys() - {name.lower() for name in known}):
-            raise unknown_name("method", wanted[unknown[0]], known)
-        entries = [
-            one for one in entries if {one.spec.variant.name.lower(), one.spec.variant.method.lower()} & {*wanted}
-        ]
+    if names := [name for text in method or [] for name in split_list(text)]:
+        entries = only_methods(entries, names)
     metrics = [name for text in metric or [] for name in split_list(text)] or Rendering.metrics
     rendering = Rendering(metrics=metrics, published=published, reference=reference, plots=plots)
     display.show_markdown(as_markdown(write_board(entries, out, rendering), brief=True))
@@ -67,11 +61,11 @@ def compare(
 def verify(store: StoreFlag = Path("runs")) -> None:
     """Recompute every stored figure from the stored scores, and check the noise."""
     from pmlbench.store import verify as verification
-    from pmlbench.store.folder import Store
+    from pmlbench.store.folder import Store, no_finished_run
 
     verdict = verification.verify(Store(store))
     if not (verdict.recomputed or verdict.not_recomputed or verdict.faults):
-        raise InputError(f"{store} holds no finished run; give the folder that `pmlbench run --store` wrote.")
+        raise no_finished_run(store)
     for fault in verdict.faults:
         print(f"fault: {fault}")
     lacking = f", {verdict.not_recomputed} not recomputed for want of score files" if verdict.not_recomputed else ""

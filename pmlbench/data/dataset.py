@@ -31,7 +31,8 @@ class Dataset:
     problems: tuple[str, ...] = ()  # what was odd, but did not stop the reading
     obstacles: tuple[str, ...] = ()  # what is lacking: it can be inspected, but not trained on
     files: tuple[Path, ...] = ()  # the user's own, which hold the labels
-    schema: Schema = ()
+    schema: Schema | None = None
+    file_rows: Indices | None = None  # where each row is in those files, if some were left out
     row_names: tuple[str, ...] = ()
     rewrite: Rewrite | None = None
 
@@ -45,6 +46,10 @@ class Dataset:
     def offered(self) -> Binary:
         """The candidates or, where there are none, the labels: to a user with no clean ones, they are the same."""
         return np.asarray(self.labels if self.candidates is None else self.candidates)
+
+    def numbers_of_rows(self) -> list[int]:
+        """Return each row's number in its file, from 1."""
+        return [int(row) + 1 for row in (range(len(self)) if self.file_rows is None else self.file_rows)]
 
     def names_of_rows(self) -> tuple[str, ...]:
         if not self.row_names and isinstance(self.inputs, ImageFiles):

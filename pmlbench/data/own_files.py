@@ -65,6 +65,14 @@ def list_images(path: Path, options: TableOptions) -> dict[str, Path]:
 def _label_file(folder: Path) -> Path:
     files = [path for place in (folder, folder / "annotations") if place.is_dir() for path in sorted(place.iterdir())]
     found = [path for path in files if path.suffix.lower() in _LABEL_FILES + _TABLES and path.name[0] != "."]
+    audits = [path.name.removesuffix("-missing.csv") for path in found if path.name.endswith("-missing.csv")]
+    written = {
+        f"{stem}{end}.csv"
+        for stem in audits
+        for end in ("", "-missing", "-labels")
+        if (folder / f"{stem}.html").exists()
+    }
+    found = [path for path in found if path.name not in written]  # by `pmlbench audit`
     tests = {test for path in found for test in with_test_file(path, None)[1][1:]}
     if len(found := [path for path in found if path not in tests]) != 1:
         seen = f"several ({', '.join(path.name for path in found[:3])})" if found else "none"
@@ -169,7 +177,7 @@ def _one_row_an_image(dataset: Dataset, files: list[Path], rewrite: Rewrite) -> 
 
     firsts = np.unique(rows, return_index=True)[1]
 
-    def rewrite_joined(changes: Indices) -> dict[str, bytes]:
+    def rewrite_joined(changes: Indices) -> dict[Path, bytes]:
         spread = changes[rows].clip(max=0)
         spread[firsts] = changes  # a label is added to an image's first row, and removed from all
         return rewrite(spread)

@@ -3,16 +3,46 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from pmlbench.arrays import Binary, Floats, Indices
 
 # Names, a pattern such as "tag_*", 6 (the first six columns), -6 (the last six), or any of these as a flag's text.
 ColumnSpec = str | int | Sequence[str]
-# A file's feature columns by name, each with its values if it is nominal.
-Schema = tuple[tuple[str, tuple[str, ...] | None], ...]
-# From changes [n, C] to the candidates (-1 removes, +1 adds) to copies of the files with only those changes, by name.
+Columns = tuple[tuple[str, tuple[str, ...] | None], ...]  # each one's name, and its values if it is nominal
+# From changes [n, C] to the candidates (-1 removes, +1 adds) to copies of the files with only those changes.
 # The labels stand in where a file has no candidates.
-Rewrite = Callable[[Indices], dict[str, bytes]]
+Rewrite = Callable[[Indices], dict[Path, bytes]]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A file's feature columns, by which another file's are read alike."""
+
+    columns: Columns
+    named: bool = True  # false where the names are made up, and only the order counts
+    file_width: int | None = None  # all the columns of a file with no header
+
+    @classmethod
+    def of_numbers(cls, names: Sequence[str], *, named: bool) -> Self:
+        return cls(tuple((name, None) for name in names), named)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self.columns]
+
+    @property
+    def width(self) -> int:
+        return sum(width_of(levels) for _, levels in self.columns)
+
+
+def width_of(levels: Sequence[str] | None) -> int:
+    """A nominal column becomes a feature a value, or a single one if it has two values."""
+    return len(levels) if levels and len(levels) > 2 else 1
+
+
+def means_none(test_file: Path) -> bool:
+    return str(test_file).lower() == "none"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +73,6 @@ class Table:
     columns: int  # feature columns before one-hot encoding
     reading: tuple[str, ...] = ()  # how the file was read
     problems: tuple[str, ...] = ()  # what was odd, but did not stop the reading
-    schema: Schema = ()  # empty where every feature is a plain number
+    schema: Schema | None = None  # of a file with columns, unlike one of matrices
     row_names: tuple[str, ...] = ()  # from a column that identifies the rows
     rewrite: Rewrite | None = None

@@ -3,6 +3,7 @@
 import logging
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,26 +18,34 @@ from pmlbench.text import counted, read_text
 
 logger = logging.getLogger(__name__)
 
-_MADE_UP_NAME = re.compile(r"(?:column|feature)?\d+")  # of a column that its file did not name
-
 
 def read_features(path: Path, schema: Schema, options: TableOptions) -> tuple[Floats, tuple[str, ...]]:
     """Return features [n, d] encoded as the model's were, and any names that the file gives its rows."""
     names: tuple[str, ...] = ()
     if containers.is_container(path):
-        features = matrices.read_features(path, sum(columns.width_of(levels) for _, levels in schema), options)
+        features = matrices.read_features(path, schema.width, options)
     elif not (text := read_text(path)).strip():
         raise InputError(f"{path} is empty; give a file with a row for each instance.")
     elif arff.recognises(path, text):
         features, names = _from_sheet(path, arff.as_spreadsheet(path, text), schema, options)
     elif libsvm.recognises(path, text):
-        features = libsvm.read_features(path, text, [name for name, _ in schema])
+        features = libsvm.read_features(path, text, schema.names)
     else:
-        features, names = _from_sheet(path, spreadsheet.parse({path: text}, options.header), schema, options)
+        _warn_of_empty_rows(path, text, sheet := spreadsheet.parse({path: text}, options.header))
+        features, names = _from_sheet(path, sheet, schema, options)
     if np.isinf(features).any():
         row = np.isinf(features).any(axis=1).argmax() + 1
         raise InputError(f"{path}, row {row}: found an infinite value; give a finite one, or mark it as missing.")
     return features, names
+
+
+def features_of_frame(frame: Any, schema: Schema) -> Floats:
+    """Encode a pandas data frame as its CSV file would be."""
+    path, rows = Path("the data frame"), frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
+    names, lines = [*map(str, frame.columns)], [(path, number) for number in range(1, len(rows) + 1)]
+    named = schema.named or any(isinstance(name, str) for name in frame.columns)
+    sheet = Spreadsheet(",", names, [[*map(str, row)] for row in rows], lines, named=named)
+    return _from_sheet(path, sheet, schema, TableOptions(decimal="point"))[0]
 
 
 def _from_sheet(
@@ -44,40 +53,50 @@ def _from_sheet(
 ) -> tuple[Floats, tuple[str, ...]]:
     for problem in sheet.problems:
         logger.warning("%s: %s", path, problem)
-    left, wanted = undropped(path, sheet, options), {cells.fold(name) for name, _ in schema}
+    left, wanted = undropped(path, sheet, options), {cells.fold(name) for name in schema.names}
     ids = [index for index, name in left.items() if cells.fold(name) not in wanted and is_id(sheet, index)]
-    chosen = _match(path, {index: name for index, name in left.items() if index not in ids}, schema)
-    numeric = [index for index, (_, levels) in zip(chosen, schema, strict=True) if levels is None]
+    chosen = _match(path, {index: name for index, name in left.items() if index not in ids}, schema, named=sheet.named)
+    numeric = [index for index, (_, levels) in zip(chosen, schema.columns, strict=True) if levels is None]
     found = ((sheet.cells(index), sheet.place(index)) for index in numeric)
     mark = options.decimal or cells.decimal_mark(found, expects_point=sheet.delimiter != ";")
     typed = [
         _nominal(sheet, index, name, levels) if levels else _numeric(sheet, index, name, mark)
-        for index, (name, levels) in zip(chosen, schema, strict=True)
+        for index, (name, levels) in zip(chosen, schema.columns, strict=True)
     ]
     return columns.as_features(path, len(sheet.rows), typed)[0], tuple(sheet.cells(ids[0])) if ids else ()
 
 
-def _match(path: Path, names: dict[int, str], schema: Schema) -> list[int]:
+def _match(path: Path, names: dict[int, str], schema: Schema, *, named: bool) -> list[int]:
     """Return the column of each of the model's features: by name or, where either side has no names, in order."""
-    wanted = [name for name, _ in schema]
-    nameless = any(all(map(_MADE_UP_NAME.fullmatch, own)) for own in (wanted, names.values()))
-    if nameless and len(names) == len(wanted) and sorted(names.values()) != sorted(wanted):
-        return list(names)
     places: dict[str, list[int]] = {}
+    wanted = set(schema.names)
     for index, name in names.items():
         places.setdefault(name if name in wanted else cells.fold(name), []).append(index)
-    chosen = []
-    for name in wanted:
-        if found := places.get(name) or places.get(cells.fold(name)):
-            chosen.append(found.pop(0))
-        elif nameless:
+    lacking = [name for name in schema.names if name not in places and cells.fold(name) not in places]
+    by_name = schema.named or not lacking if named else not lacking and len(names) == schema.file_width
+    if not by_name:
+        if len(names) != len(schema.columns):
             raise InputError(
-                f"{path} has {len(names)} columns, and the model takes {len(wanted)} in order; "
+                f"{path} has {len(names)} columns, and the model takes {len(schema.columns)} in order; "
                 "give just those, or leave the others out with --drop."
             )
-        else:
+        if named or schema.named:
+            logger.warning("%s is read in order, as %s no column names.", path, "the model has" if named else "it has")
+        return list(names)
+    chosen = []
+    for name in schema.names:
+        if not (found := places.get(name) or places.get(cells.fold(name))):
             raise InputError(f'{path} has no column "{name}", which the model was fitted on; add or rename it.')
+        chosen.append(found.pop(0))
     return chosen
+
+
+def _warn_of_empty_rows(path: Path, text: str, sheet: Spreadsheet) -> None:
+    """A row of empty cells is no instance, and predictions that are pasted back would slip by one."""
+    first, last = sheet.lines[0][1], sheet.lines[-1][1]
+    for number, line in enumerate(text.split("\n")[first:last], first + 1):
+        if sheet.delimiter in line and not line.strip(f' "{sheet.delimiter}'):
+            logger.warning("%s, line %d holds only empty cells, and gets no prediction.", path, number)
 
 
 def _numeric(sheet: Spreadsheet, index: int, name: str, mark: str) -> Column:

@@ -8,7 +8,7 @@ import textwrap
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -17,8 +17,7 @@ from torch import nn
 from pmlbench.digests import digest_array, digest_json
 from pmlbench.draws import uniforms
 from pmlbench.errors import InputError, unknown_name
-
-Normalization = Literal["backbone", "none"]
+from pmlbench.hyperparameters import Normalization
 
 RANDOM_PATCHES = "random-patches"
 _WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")

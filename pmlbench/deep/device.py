@@ -1,15 +1,14 @@
 """Choosing a device and a precision, and moving data there."""
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from pmlbench.errors import InputError, unknown_name
-
-Precision = Literal["float32", "bfloat16", "float16"]
+from pmlbench.hyperparameters import Precision
 
 
 def choose_device(name: str) -> torch.device:

@@ -17,9 +17,7 @@ ATTENTION_HEADS = 8
 DROPOUT = 0.1
 
 
-class Model(nn.Module):
-    """An encoder and a head."""
-
+class EncoderAndHead(nn.Module):
     def __init__(self, encoder: nn.Module, head: nn.Module) -> None:
         super().__init__()
         self.encoder, self.head = encoder, head

@@ -12,7 +12,7 @@ import torch
 from pmlbench import progress
 from pmlbench.arrays import Floats
 from pmlbench.deep.batches import cut, loaded, logits_of
-from pmlbench.deep.heads import Model, Pooling
+from pmlbench.deep.heads import EncoderAndHead, Pooling
 from pmlbench.deep.hooks import Phase, View
 from pmlbench.deep.inputs import as_inputs
 from pmlbench.deep.optimization import rate_factor
@@ -65,7 +65,7 @@ class Loop:
     def features(self) -> torch.Tensor:
         stepper = self._stepper
         encoder, _ = stepper.inputs.encoder(standardize=self._method.settings_.standardize, tokenize=False)
-        pooling = Model(encoder, Pooling()).to(stepper.device)
+        pooling = EncoderAndHead(encoder, Pooling()).to(stepper.device)
         return logits_of(pooling, stepper.inputs, stepper.device, "float32").cpu()
 
     def report(self, confidences: torch.Tensor, weights: torch.Tensor) -> None:

@@ -1,9 +1,10 @@
-"""Losses that several methods share. Each is a mean over all B·C pairs, and is finite for any logit."""
+"""Losses that several methods share. Each loss is a mean over all B·C pairs, and is finite for any logit."""
 
 import torch
 from torch.nn import functional as fn
 
 _LEAST_BASE = 1e-12  # a power below 1 has an infinite slope at 0
+GAMMA_POS, GAMMA_NEG, MARGIN = 0.0, 4.0, 0.05  # ASL's authors'
 
 
 def weighted_bce(logits: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor | None = None) -> torch.Tensor:
@@ -15,9 +16,9 @@ def asymmetric_loss(
     logits: torch.Tensor,
     candidates: torch.Tensor,
     *,
-    gamma_pos: float = 0,
-    gamma_neg: float = 4,
-    margin: float = 0.05,
+    gamma_pos: float = GAMMA_POS,
+    gamma_neg: float = GAMMA_NEG,
+    margin: float = MARGIN,
     detach_focus: bool = True,
 ) -> torch.Tensor:
     """Return the mean of -(1-p)^γ₊·log p on candidates and -q^γ₋·log(1-q) elsewhere, with q = max(p - m, 0)."""
@@ -28,6 +29,15 @@ def asymmetric_loss(
         offered, (-logits).sigmoid().clamp(min=_LEAST_BASE) ** gamma_pos, shifted.clamp(min=_LEAST_BASE) ** gamma_neg
     )
     return -((focus.detach() if detach_focus else focus) * fn.logsigmoid(logits).where(offered, log_absent)).mean()
+
+
+def ranks_by_loss(losses: torch.Tensor, candidates: torch.Tensor) -> torch.Tensor:
+    """Number the pairs from 0: the candidates by falling loss, the earlier of equals first, and then all others."""
+    return losses.where(candidates == 1, -1).flatten().argsort(descending=True, stable=True).argsort().view_as(losses)
+
+
+def random_prototypes(classes: int, width: int) -> torch.nn.Parameter:
+    return torch.nn.Parameter(fn.normalize(torch.randn(classes, width), dim=1))
 
 
 def prototype_cosines(embeddings: torch.Tensor, prototypes: torch.Tensor) -> torch.Tensor:

@@ -15,7 +15,7 @@ from pmlbench.arrays import Binary, Floats, as_binary
 from pmlbench.data.splits import hold_out
 from pmlbench.deep.batches import logits_of
 from pmlbench.deep.device import Precision, choose_device, fastest_precision
-from pmlbench.deep.heads import ATTENTION_HEADS, DecoderHead, GroupDecoderHead, HeadName, LinearHead, Model
+from pmlbench.deep.heads import ATTENTION_HEADS, DecoderHead, EncoderAndHead, GroupDecoderHead, HeadName, LinearHead
 from pmlbench.deep.hooks import Batch, Epoch, Output, Phase, State, Step, Task, View
 from pmlbench.deep.inputs import ImageRows, Inputs, as_inputs
 from pmlbench.deep.loop import Loop
@@ -95,7 +95,7 @@ class DeepMethod(Method):
 
     def build_model(self, task: Task) -> nn.Module:
         """Return a module from a batch's inputs to an `Output`."""
-        return Model(task.encoder, self.build_head(task))
+        return EncoderAndHead(task.encoder, self.build_head(task))
 
     def build_optimizers(self) -> Sequence[torch.optim.Optimizer]:
         """Return the optimisers. The loop scales the rate that each starts with."""
@@ -151,8 +151,10 @@ class DeepMethod(Method):
 
         Without a monitor, a seeded fifth of the rows is held out to pick the epoch. `labels` is for an oracle.
         """
+        self._keep_names(inputs, candidates)
+        label_names = getattr(self, "label_names_", None) if label_names is None else label_names
         inputs = as_inputs(inputs)
-        candidates = self._begin_history(len(inputs), candidates)
+        candidates = self._accept_candidates(len(inputs), candidates)
         labels = self._oracle_labels(labels, candidates)
         seed = secrets.randbits(32) if self.random_state is None else self.resolve(inputs.track)["random_state"]
         if monitor is None and not self.selects_an_epoch(inputs.track):

@@ -34,10 +34,10 @@ def thresholded_metrics(labels: Binary, predictions: Binary, ignored: Binary | N
     return {name: float(value) for name, value in metrics.items()}
 
 
-def top_k(scores: Floats, k: int = TOP_K) -> Binary:
-    """Predict each row's k best labels; a tie goes to the earlier label."""
+def top_k(scores: Floats) -> Binary:
+    """Predict each row's `TOP_K` best labels; a tie goes to the earlier label."""
     predictions = np.zeros(scores.shape, np.int32)
-    np.put_along_axis(predictions, np.argsort(-scores, axis=1, kind="stable")[:, :k], 1, axis=1)
+    np.put_along_axis(predictions, np.argsort(-scores, axis=1, kind="stable")[:, :TOP_K], 1, axis=1)
     return predictions
 
 

@@ -1,6 +1,6 @@
 """A fitted method together with all that turns a user's raw inputs into its own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,9 @@ from scipy.sparse import issparse
 
 from pmlbench import progress
 from pmlbench.arrays import Binary, Floats
-from pmlbench.data.formats.columns import width_of
 from pmlbench.data.images import ImageFiles, Images
-from pmlbench.data.scaling import Scaler
 from pmlbench.data.table import Schema
+from pmlbench.data.unlabelled import features_of_frame
 from pmlbench.deep.backbones import Backbone
 from pmlbench.deep.device import choose_device
 from pmlbench.deep.features import extractor
@@ -27,17 +26,17 @@ _BLOCK_IMAGES = 256
 @dataclass(frozen=True, eq=False)
 class TablePreparation:
     schema: Schema
-    scaler: Scaler
+    scaler: Callable[[Floats], Any]
 
     def blocks(self, features: Any, method: Method) -> Iterator[Any]:
-        width = sum(width_of(levels) for _, levels in self.schema)
-        names = [name for name, _ in self.schema]
-        if set(names) <= set(map(str, getattr(features, "columns", ()))) and len(names) == width:
-            features = features.rename(columns=str)[names]  # a data frame's columns go by name
+        width = self.schema.width
+        features = features_of_frame(features, self.schema) if hasattr(features, "columns") else features
         try:
             rows = np.asarray(features.toarray() if issparse(features) else features, np.float64)
         except (TypeError, ValueError) as error:
-            raise InputError(f"the model takes a matrix of numbers ({error}); convert the features first.") from error
+            raise InputError(
+                f"the model takes a matrix of numbers ({error}); give a data frame with the file's columns."
+            ) from error
         if rows.ndim != 2 or rows.shape[1] != width:
             raise InputError(f"features have shape {rows.shape}, but the model takes {width} a row; give the same.")
         yield self.scaler(rows)
@@ -74,7 +73,10 @@ def _as_images(images: Any) -> Images:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """What `pmlbench fit` makes. It takes raw feature rows [n, d], in which NaN is missing, or the paths of images."""
+    """What `pmlbench fit` makes.
+
+    It takes a data frame with its file's columns, rows [n, d] as `read_table` gives them, or the paths of images.
+    """
 
     method: Method
     label_names: Sequence[str]

@@ -1,7 +1,8 @@
 """Saving and loading a fitted method, a pipeline around one, or a `Model`."""
 
+import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import pmlbench
 from pmlbench.data.scaling import Scaler
+from pmlbench.data.table import Schema
 from pmlbench.deep.method import DeepMethod
 from pmlbench.errors import InputError
 from pmlbench.method import Method
@@ -93,7 +95,7 @@ class _ModelEncoder(Encoder):
                     )
                 }
             case TablePreparation():
-                return {"table": self.encode([value.schema, asdict(value.scaler)], place)}
+                return {"table": self.encode([vars(value.schema), vars(value.scaler)], place)}
             case ImagePreparation():
                 backbone = networks.describe_backbone(value.backbone, with_weights=value.grid is not None)
                 return {"images": self.encode([backbone, value.grid], place)}
@@ -127,7 +129,7 @@ class _ModelDecoder(Decoder):
             case {"model": parts}:
                 return Model(*self.decode(parts))
             case {"table": [schema, scaler]}:
-                return TablePreparation(self.decode(schema), Scaler(**self.decode(scaler)))
+                return TablePreparation(Schema(**self.decode(schema)), Scaler(**self.decode(scaler)))
             case {"images": [backbone, grid]}:
                 return ImagePreparation(networks.rebuild_backbone(self.decode(backbone)), grid)
         return super().decode(value)
@@ -136,6 +138,9 @@ class _ModelDecoder(Decoder):
         if (name := described["name"]) not in methods:
             raise InputError(f'its method "{name}" is not registered; give its file with --plugin, or import it.')
         method = methods.get(name)(**described["parameters"] | {"device": self._device})
+        if described["version"] != method.version:
+            versions = f"version {described['version']} of {name}, which is now at {method.version}"
+            warnings.warn(f"the model was fitted by {versions}; check that it predicts as it did.", stacklevel=2)
         method.__dict__.update(described["fitted"])
         if isinstance(method, DeepMethod):
             networks.rebuild(method, described["network"])

@@ -36,6 +36,12 @@ class Encoder:
                 return {"dict": pairs}
             case SimpleNamespace():
                 return {"namespace": self.encode(vars(value), place)}
+            case slice():
+                return {"slice": self.encode([value.start, value.stop, value.step], place)}
+            case np.dtype() if value.kind != "V":
+                return {"dtype": value.str}
+            case _ if any(value is kind for kind in np.sctypeDict.values()):
+                return {"number_type": np.dtype(value).str}
             case Path():
                 return {"path": str(value)}
             case np.ndarray() if value.dtype.kind in "biuf":
@@ -73,6 +79,12 @@ class Decoder:
                 return dict(self.decode(pairs))
             case {"namespace": items}:
                 return SimpleNamespace(**self.decode(items))
+            case {"slice": parts}:
+                return slice(*self.decode(parts))
+            case {"dtype": kind}:
+                return np.dtype(kind)
+            case {"number_type": kind}:
+                return np.dtype(kind).type
             case {"path": text}:
                 return Path(text)
             case {"array": key}:

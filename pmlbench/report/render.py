@@ -15,7 +15,7 @@ from pmlbench.report.writers.data import as_csv, as_json
 from pmlbench.report.writers.latex import latex
 from pmlbench.report.writers.markdown import escape, markdown
 from pmlbench.report.writers.page import page
-from pmlbench.store.folder import BOARD_RECORDS, FAILURE, RECORD, Store, to_bytes
+from pmlbench.store.folder import BOARD_RECORDS, FAILURE, RECORD, Store, no_finished_run, to_bytes
 from pmlbench.store.record import Entry, Record
 
 
@@ -31,7 +31,7 @@ def gather(stores: Sequence[Path], joined: Sequence[Path] = ()) -> list[Entry]:
     """Return the finished and failed runs of `stores`, and those of `joined` that can stand beside them."""
     own = [entry for path in stores for entry in Store(path).read().ended]
     if not own:
-        raise InputError(f"{stores[0]} holds no finished run; give the folder that `pmlbench run --store` wrote.")
+        raise no_finished_run(stores[0])
     budgets: dict[str, int] = {}
     for entry in own:
         setting = _setting(entry)
@@ -51,15 +51,24 @@ def gather(stores: Sequence[Path], joined: Sequence[Path] = ()) -> list[Entry]:
     return list(chosen.values())
 
 
+def only_methods(entries: Sequence[Entry], names: Sequence[str]) -> list[Entry]:
+    """Return the runs of the variants or methods with these names."""
+    known = {name for entry in entries for name in (entry.spec.variant.name, entry.spec.variant.method)}
+    wanted = {name.lower(): name for name in names}
+    if unknown := sorted(wanted.keys() - {name.lower() for name in known}):
+        raise unknown_name("method", wanted[unknown[0]], known)
+    return [one for one in entries if {one.spec.variant.name.lower(), one.spec.variant.method.lower()} & {*wanted}]
+
+
 def _setting(entry: Entry) -> str:
     return digest_json([entry.spec.problem.identity(), entry.spec.protocol.identity(), entry.spec.seed])
 
 
 def _chapters(entries: Sequence[Entry], metrics: Sequence[Metric], rendering: Rendering) -> list[Chapter]:
     tables = tabulate_runs(entries)
-    labels = {row.label.lower(): row.label for table in tables for row in table.rows}
+    labels = {row.label.lower(): row.label for table in tables for row in table.rows if "oracle" not in row.tags}
     if rendering.reference and rendering.reference.lower() not in labels:
-        raise unknown_name("method", rendering.reference, labels.values())
+        raise unknown_name("ranked method", rendering.reference, labels.values())
     return [
         chapter(number, table, metrics, published=rendering.published, reference=rendering.reference)
         for number, table in enumerate(tables, 1)

@@ -105,8 +105,9 @@ def _origin(records: list[Record]) -> dict[str, Any]:
     first = records[0]
     noise = ",".join(dict.fromkeys(record.spec.problem.noise for record in records))
     datasets = ", ".join(dict.fromkeys(record.spec.problem.dataset for record in records))
-    implied = ("--method=", "--noise=", "--set=weighting=", "--set=prototypes=")
-    flags = [*(flag for flag in first.arguments if not flag.startswith(implied)), f"--noise={noise}"]
+    implied = ("--dataset=", "--method=", "--noise=", "--set=weighting=", "--set=prototypes=")
+    named = dict.fromkeys(flag for record in records for flag in record.arguments if flag.startswith("--dataset="))
+    flags = [*named, *(flag for flag in first.arguments if not flag.startswith(implied)), f"--noise={noise}"]
     seeds = 1 + max(record.spec.seed for record in records)
     return {
         "dataset": datasets,

@@ -1,6 +1,5 @@
 """Carrying out one run: fit on the candidates, score, and write the record."""
 
-import inspect
 import math
 import traceback
 import warnings
@@ -18,7 +17,7 @@ from pmlbench.deep.device import choose_device
 from pmlbench.deep.method import DeepMethod
 from pmlbench.deep.seeding import seeded
 from pmlbench.errors import InputError, TrainingError
-from pmlbench.method import Method
+from pmlbench.method import Method, fit_offering
 from pmlbench.monitor import Monitor
 from pmlbench.registry import create, methods
 from pmlbench.runner import materials, usage
@@ -66,7 +65,9 @@ def _execute(job: Job, execution: Execution, store: Store, journal: Journal, dev
     monitor = RunMonitor(selection, truth, notes, job=job, store=store, journal=journal)
 
     with _noting_warnings(notes, journal), seeded(device, spec.seed):
-        fit(method, inputs, split.candidates[split.fit], labels[rows], monitor=monitor, label_names=data.label_names)
+        fit_offering(
+            method, inputs, split.candidates[split.fit], labels[rows], monitor=monitor, label_names=data.label_names
+        )
         notes.stop_clock()
         selection_score = Monitor(*selection).score(lambda inputs: _predict(method, inputs, len(data.label_names))[0])
         test_scores, test_probabilities = _predict(method, read(split.test), len(data.label_names))
@@ -109,14 +110,6 @@ def _execute(job: Job, execution: Execution, store: Store, journal: Journal, dev
         scores_digest=scores.digest,
     )
     store.finish(record, scores, {"steps": history, "histograms": notes.histograms})
-
-
-def fit(method: Method, inputs: Any, candidates: Binary, labels: Binary, **offered: Any) -> None:
-    """Fit with those of the `offered` keywords that the method takes. Only an oracle is offered the labels."""
-    offered |= {"labels": labels} if method.is_oracle else {}
-    named = inspect.signature(method.fit).parameters
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in named.values())
-    method.fit(inputs, candidates, **{key: value for key, value in offered.items() if takes_any or key in named})
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from pmlbench.arrays import Floats, as_finite, as_probabilities
 from pmlbench.data.formats.containers import open_container
 from pmlbench.data.sources import sources
+from pmlbench.data.table import means_none
 from pmlbench.deep.device import choose_device
 from pmlbench.errors import InputError, unknown_name
 from pmlbench.files import write_bytes, write_text
@@ -164,7 +165,7 @@ def _moved(material: Material, root: Path) -> Material:
     values = material.model_dump()
     values["options"]["root"] = root
     if test_file := values["options"]["table"]["test_file"]:
-        values["options"]["table"]["test_file"] = root / test_file.name if str(test_file) != "none" else test_file
+        values["options"]["table"]["test_file"] = test_file if means_none(test_file) else root / test_file.name
     return Material.model_validate(values | {"dataset": Path(material.dataset).name})
 
 

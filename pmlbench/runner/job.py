@@ -1,11 +1,14 @@
 """What a worker is sent: names, values and paths, never classes."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel
 
 from pmlbench.data.sources import DataOptions
+from pmlbench.hyperparameters import Normalization
+from pmlbench.store.folder import Store
+from pmlbench.store.record import Record
 from pmlbench.store.spec import Spec
 
 
@@ -15,7 +18,7 @@ class Material(BaseModel, frozen=True):
     dataset: str
     options: DataOptions
     backbone: str | None = None
-    normalization: Literal["backbone", "none"] = "backbone"
+    normalization: Normalization = "backbone"
 
 
 class Execution(BaseModel, frozen=True):
@@ -38,3 +41,13 @@ class Job(BaseModel, frozen=True):
     source_digest: str
     built_in: bool
     warm_up: str | None = None  # the key of a first phase that other jobs have too
+
+
+def is_done(job: Job, store: Store, keep_stale: bool) -> bool:
+    record = store.record(job.spec.id)
+    return record is not None and (keep_stale or not is_stale(job, record))
+
+
+def is_stale(job: Job, record: Record) -> bool:
+    """A built-in method declares its version. Any edit of a plugin may have changed its results."""
+    return not job.built_in and record.source_digest != job.source_digest

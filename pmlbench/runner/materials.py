@@ -13,11 +13,11 @@ from pmlbench.arrays import Binary, Floats, Indices
 from pmlbench.data import cache
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.images import Images
-from pmlbench.data.inspection import usable
 from pmlbench.data.noise import draw_candidates
 from pmlbench.data.scaling import fit_scaling
 from pmlbench.data.sources import load_dataset
 from pmlbench.data.splits import hold_out, train_and_test
+from pmlbench.data.usable import usable
 from pmlbench.deep.backbones import Backbone, load_backbone
 from pmlbench.deep.features import cached_tokens
 from pmlbench.deep.inputs import ImageRows, TokenRows

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
+import torch
+
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.images import Images
 from pmlbench.data.noise import parse_noise
@@ -81,6 +83,11 @@ def has_gpu(suite: Suite) -> bool:
             raise InputError("--device is cuda, but no GPU is asked of Slurm; set gpus = 1 in the suite's [resources].")
         return requested and device != "cpu"
     return "cpu" not in [choose_device(name).type for name in suite.device]
+
+
+def local_device(suite: Suite) -> torch.device:
+    """Return the device of this process. With Slurm, --device speaks of the nodes."""
+    return choose_device("auto" if suite.slurm else suite.device[0])
 
 
 def jobs_of(suite: Suite, name: str) -> Iterator[Job]:

@@ -12,14 +12,14 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from pmlbench.data.images import Images
-from pmlbench.deep.device import choose_device
+from pmlbench.data.splits import VALIDATION_PARTS, train_and_test
 from pmlbench.deep.inputs import FeatureRows, ImageRows, Inputs, TokenRows
 from pmlbench.deep.method import DeepMethod
 from pmlbench.errors import InputError
 from pmlbench.registry import create
 from pmlbench.runner import calibration, materials, plan
-from pmlbench.runner.job import Job
-from pmlbench.runner.session import begin, is_done
+from pmlbench.runner.job import Job, is_done
+from pmlbench.runner.session import begin
 from pmlbench.runner.suite import Suite
 from pmlbench.runner.variants import drafts
 from pmlbench.store.folder import Store
@@ -72,7 +72,7 @@ def _add(result: Preview, suite: Suite, prefix: str = "") -> None:
         result.runs.append(("done" if done else "to do", f"{prefix}{job.spec}"))
         pending += [] if done else [job]
     result.runs += [("blocked", prefix + name) for name in plan.shard(suite, blocked)]
-    _estimate(result, pending, store, choose_device("auto" if suite.slurm else suite.device[0]))
+    _estimate(result, pending, store, plan.local_device(suite))
 
 
 def _kind(spec: Spec) -> tuple[str, str, str]:
@@ -115,7 +115,8 @@ def _blank_inputs(job: Job) -> Inputs:
 def _model_cost(job: Job, inputs: Inputs, device: torch.device) -> tuple[float, int]:
     """Return the seconds of one fit, and the bytes of its weights."""
     data, method = materials.dataset(job.material), create(job.spec.variant.method, **job.given)
-    rows = 0.8 * (len(data) - (len(data) / 5 if data.test_rows is None else len(data.test_rows)))
+    rows: float = len(train_and_test(data, 0, job.spec.problem.folds or 0)[0])
+    rows *= 1 if job.spec.protocol.selection == "test" else 1 - 1 / VALIDATION_PARTS
     side = min(rows, width := inputs.row_shape[-1])  # a Gram matrix and its decomposition, in float64
     closed_form = 2 * (3 * rows * width * side + 10 * side**3) / _speed(device)
     if not isinstance(method, DeepMethod):

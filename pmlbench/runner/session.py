@@ -8,7 +8,6 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -17,19 +16,15 @@ from pmlbench import progress
 from pmlbench.deep.device import choose_device
 from pmlbench.errors import InputError
 from pmlbench.registry import load_plugins, methods
-from pmlbench.report.results import as_frame
 from pmlbench.runner import materials
-from pmlbench.runner.job import Execution, Job
-from pmlbench.runner.plan import plan
+from pmlbench.runner.job import Execution, Job, is_done, is_stale
+from pmlbench.runner.plan import local_device, plan
 from pmlbench.runner.pool import run_jobs
-from pmlbench.runner.suite import Suite, load_suite
+from pmlbench.runner.suite import Suite
 from pmlbench.runner.watching import warm_up_file
 from pmlbench.store.folder import LOG, Store
 from pmlbench.store.record import Record
 from pmlbench.text import counted
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 logger = logging.getLogger(__name__)
 
@@ -41,33 +36,12 @@ class Outcome:
     skipped: int = 0
 
 
-def run(suite: str | Path | None = None, **flags: Any) -> "pd.DataFrame":
-    """Do what `pmlbench run` does, and return its runs as `load_results` would.
-
-    `suite` is a TOML file or a built-in name. Keywords are the flags: `store="runs"`, `method=["bce", "asl"]`,
-    `set={"lr": 0.01}`. A run that fails is logged as an error and has no row; the others go on.
-    """
-    from pmlbench.runner.calibration import run_with_calibration
-
-    return as_frame(run_with_calibration(load_suite(suite, **flags)).records)
-
-
 def begin(suite: Suite) -> None:
     """Load the suite's plugins, and forget any data that an earlier suite read."""
     materials.forget()
     load_plugins(suite.plugin)
     if suite.tensorboard and not find_spec("tensorboard"):
         raise InputError("--tensorboard needs that package; install it with `pip install tensorboard`.")
-
-
-def is_done(job: Job, store: Store, keep_stale: bool) -> bool:
-    record = store.record(job.spec.id)
-    return record is not None and (keep_stale or not is_stale(job, record))
-
-
-def is_stale(job: Job, record: Record) -> bool:
-    """A built-in method declares its version. Any edit of a plugin may have changed its results."""
-    return not job.built_in and record.source_digest != job.source_digest
 
 
 def run_suite(suite: Suite) -> Outcome:
@@ -116,7 +90,7 @@ def _pending(jobs: list[Job], store: Store, keep_stale: bool) -> list[Job]:
 
 def _build_caches(suite: Suite, jobs: list[Job]) -> None:
     """Build each once, with every core, before the workers would queue for it."""
-    device = choose_device("auto" if suite.slurm else suite.device[0])
+    device = local_device(suite)
     needs = {
         (job.material.model_dump_json(), methods.get(job.spec.variant.method).takes): job
         for job in jobs
@@ -135,7 +109,7 @@ def _carry_out(suite: Suite, jobs: list[Job], store: Store) -> Generator[Job, No
         **suite.model_dump(include={"timeout", "precision", "compile", "deterministic", "tensorboard"}),
     )
     if suite.slurm:
-        from pmlbench.runner.slurm import run_on_slurm
+        from pmlbench.runner.slurm import run_on_slurm  # submitit is slow to import
 
         yield from run_on_slurm(jobs, execution, suite)
         return

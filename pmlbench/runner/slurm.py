@@ -14,9 +14,8 @@ import submitit
 from submitit.core.utils import FailedJobError, UncompletedJobError
 
 from pmlbench.errors import InputError
-from pmlbench.runner.job import Execution, Job
+from pmlbench.runner.job import Execution, Job, is_done
 from pmlbench.runner.pool import run_jobs
-from pmlbench.runner.session import is_done
 from pmlbench.runner.suite import Suite
 from pmlbench.store.folder import FAILURE, Store
 from pmlbench.text import counted

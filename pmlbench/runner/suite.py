@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from pmlbench.data.sources import DataOptions, sources
-from pmlbench.data.table import TableOptions
+from pmlbench.data.table import TableOptions, means_none
 from pmlbench.errors import InputError, unknown_name
-from pmlbench.hyperparameters import Count, Positive, Track
+from pmlbench.hyperparameters import Count, Normalization, Positive, Precision, Track
 from pmlbench.store.spec import Scaling, Selection
 from pmlbench.text import read_text, split_list
 
@@ -112,7 +112,7 @@ class Resources(_Section):
 
 
 class Suite(DataSection):
-    """The keys are the flags of `pmlbench run`."""
+    """The flags of `pmlbench run`, and `extends`, `calibrate`, `variants`, `datasets` and `resources`."""
 
     extends: str | None = None  # a suite whose keys apply where this one has none
     dataset: Names = []
@@ -124,7 +124,7 @@ class Suite(DataSection):
     backbone: str | None = None
     image_size: Count | None = None
     grid: Count | None = None
-    normalization: Annotated[Literal["backbone", "none"], Word] = "backbone"
+    normalization: Annotated[Normalization, Word] = "backbone"
     scaling: Annotated[Scaling, Word] = "standard"
     sweep: Assignments = {}
     plugin: Names = []
@@ -136,7 +136,7 @@ class Suite(DataSection):
     device: Names = ["auto"]
     jobs: Count | None = None
     timeout: Positive | None = None
-    precision: Annotated[Literal["auto", "float32", "bfloat16", "float16"], Word] = "auto"
+    precision: Annotated[Literal["auto", Precision], Word] = "auto"
     compile: bool = False
     deterministic: bool = False
     tensorboard: bool = False
@@ -206,7 +206,7 @@ def _anchored(suite: Suite, folder: Path) -> Suite:
 
     def paths(section: DataSection) -> dict[str, Any]:
         given = section.model_dump(include={"data_root", "test_file", "store"}, exclude_unset=True, exclude_none=True)
-        return {key: path if str(path) == "none" else folder / path.expanduser() for key, path in given.items()}
+        return {key: path if means_none(path) else folder / path.expanduser() for key, path in given.items()}
 
     sections = {name: section.model_copy(update=paths(section)) for name, section in suite.datasets.items()}
     lists = {"dataset": [*map(beside, suite.dataset)], "plugin": [*map(beside, suite.plugin)]}

@@ -1,4 +1,4 @@
-"""What a run used: memory, hardware and library versions."""
+"""How torch is set up for a run, and what that run used: memory, hardware and library versions."""
 
 import os
 import re

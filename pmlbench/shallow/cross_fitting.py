@@ -8,7 +8,7 @@ from pmlbench.draws import permutation
 _PSEUDO_FEATURES = 8
 _STRENGTHS = [2.0**power for power in range(8, -5, -1)]  # for rows of about unit length
 _LEAST_STRENGTH = 1e-5  # a row; it bounds the condition number, which a float32 factorisation needs
-_TINY = 1e-12
+_LEAST_SLACK, _TINY = 1e-5, 1e-12
 
 
 class UnitRows(nn.Module):
@@ -53,19 +53,19 @@ class FoldRidges:
             self._basis, triangle = torch.linalg.qr(self._X.T)
             self._X = triangle.T.contiguous()
         self.folds = folds.unique(return_inverse=True)[1]
-        self._outside = self.folds == torch.arange(int(self.folds.max()) + 1)[:, None]  # [K, n]
-        parts = [self._X[rows].T @ self._X[rows] for rows in self._outside]
+        self._held_out = self.folds == torch.arange(int(self.folds.max()) + 1)[:, None]  # [K, n]
+        parts = [self._X[rows].T @ self._X[rows] for rows in self._held_out]
         whole = sum(parts)
         self._grams = [whole - part for part in parts]
-        self._inside = (~self._outside).float()[:, :, None]  # [K, n, 1]
+        self._fitted = (~self._held_out).float()[:, :, None]  # [K, n, 1]
 
     def best_strength(self, Y: torch.Tensor) -> float:
         """Return the λ with the least squared error out of fold, halving from a large one while that falls."""
         centred = self._centred(Y)
-        moments, best = self._X.T @ (centred * self._inside), (torch.inf, _STRENGTHS[0])
+        moments, best = self._X.T @ (centred * self._fitted), (torch.inf, _STRENGTHS[0])
         for strength in _STRENGTHS:
             error = 0.0
-            for fold, (factor, rows) in enumerate(zip(self._factorise(strength), self._outside, strict=True)):
+            for fold, (factor, rows) in enumerate(zip(self._factorise(strength), self._held_out, strict=True)):
                 scores = self._X[rows] @ torch.cholesky_solve(moments[fold], factor)
                 error += float((centred[fold, rows] - scores).square().sum(dtype=torch.float64))
             if error >= best[0]:
@@ -77,17 +77,17 @@ class FoldRidges:
         """Set λ for every later `fit`."""
         self._factors = self._factorise(strength)
         solved = (torch.linalg.solve_triangular(factor, self._X.T, upper=False) for factor in self._factors)
-        self._leverages = torch.stack([part.square_().sum(dim=0) for part in solved])[:, :, None] * self._inside
+        self._leverages = torch.stack([part.square_().sum(dim=0) for part in solved])[:, :, None] * self._fitted
 
     def fit(self, Y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Fit each fold's model to targets Y [n, C] or [K, n, C]. Return their scores [K, n, C] and mean W [d, C].
 
         A row that a model was fitted on has its leave-one-out score.
         """
-        centred = self._centred(Y) * self._inside
+        centred = self._centred(Y) * self._fitted
         pairs = zip(self._X.T @ centred, self._factors, strict=True)
         W = torch.stack([torch.cholesky_solve(moments, factor) for moments, factor in pairs])
-        scores = (self._X @ W - self._leverages * centred) / (1 - self._leverages).clamp(min=_LEAST_STRENGTH)
+        scores = (self._X @ W - self._leverages * centred) / (1 - self._leverages).clamp(min=_LEAST_SLACK)
         return scores, W.mean(dim=0) if self._basis is None else self._basis @ W.mean(dim=0)
 
     def out_of_fold(self, scores: torch.Tensor) -> torch.Tensor:
@@ -95,7 +95,7 @@ class FoldRidges:
         return scores[self.folds, torch.arange(len(self.folds))]
 
     def _centred(self, Y: torch.Tensor) -> torch.Tensor:
-        return Y - (Y * self._inside).sum(dim=1, keepdim=True) / self._inside.sum(dim=1, keepdim=True).clamp(min=1)
+        return Y - (Y * self._fitted).sum(dim=1, keepdim=True) / self._fitted.sum(dim=1, keepdim=True).clamp(min=1)
 
     def _factorise(self, strength: float) -> list[torch.Tensor]:
         shift = max(strength, _LEAST_STRENGTH * len(self._X)) * torch.eye(self._X.shape[1])

@@ -34,6 +34,10 @@ class NewerFormatError(InputError):
     """A file that only a later pmlbench can read. It is never taken for a damaged one, or overwritten."""
 
 
+def no_finished_run(path: Path) -> InputError:
+    return InputError(f"{path} holds no finished run; give the folder that `pmlbench run --store` wrote.")
+
+
 @dataclass
 class Contents:
     records: list[Record] = field(default_factory=list)

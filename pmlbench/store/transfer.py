@@ -9,7 +9,7 @@ from pathlib import Path
 from pmlbench.digests import digest_file
 from pmlbench.errors import InputError
 from pmlbench.files import replacing
-from pmlbench.store.folder import FAILURE, HISTORY, LOG, RECORD, SCORES, Store
+from pmlbench.store.folder import FAILURE, HISTORY, LOG, RECORD, SCORES, Store, no_finished_run
 from pmlbench.store.record import Entry, Record
 from pmlbench.store.verify import noise_conflicts
 
@@ -62,7 +62,7 @@ def pack(store: Store, archive: Path) -> str:
     """
     contents = store.read()
     if not contents.records:
-        raise InputError(f"{store.path} holds no finished run; give the folder that `pmlbench run --store` wrote.")
+        raise no_finished_run(store.path)
     runs = sorted(entry.spec.id for entry in contents.ended)
     paths = [store.file(run, name) for run in runs for name in _RUN_FILES if name != LOG]
     checksums = []

@@ -39,7 +39,7 @@ def verify(store: Store) -> Verdict:
         records.append(record)
         faults = list(_record_faults(record, run))
         if store.file(run, SCORES).exists():
-            faults += _score_faults(record, store, run)
+            faults += _score_faults(record, store)
             verdict.recomputed += 1
         else:
             faults += [] if is_board else [f"its {SCORES} is missing"]
@@ -79,7 +79,7 @@ def _record_faults(record: Record, run: str) -> Iterator[str]:
             yield f"its {name} is not what its own details give"
 
 
-def _score_faults(record: Record, store: Store, run: str) -> Iterator[str]:
+def _score_faults(record: Record, store: Store) -> Iterator[str]:
     try:
         scores = store.scores(record)
     except InputError:

@@ -67,7 +67,7 @@ def test_copies_share_a_fold_and_do_not_vouch_for_each_other():
 
     assert (found.folds.reshape(100, 4) == found.folds[::4, None]).all()
     assert len(set(found.groups)) == 100
-    assert not np.nanmean(found.probabilities[candidates]) > 0.7
+    assert all("predict it too poorly" in found.unjudged[label] for label in range(3))
 
 
 def test_rows_with_few_features_are_not_chained_into_one_group():
@@ -189,3 +189,42 @@ def test_a_folder_of_images_gets_thumbnails_of_its_wrong_tags(cli):
     assert result.status == 0, result.err
     assert [lines("audit.csv")[0][key] for key in ("name", "label")] == ["4.png", "lit"]
     assert Path("audit.html").read_text(encoding="utf-8").count('<img src="data:image/jpeg') >= 91
+
+
+@pytest.mark.parametrize("text", ["row,label,verdict\n1,c,true,not sure\n2,c,\n", "row,label,my verdict\n1,c,no", "x"])
+def test_a_list_that_is_not_as_it_was_written_is_kept(cli, table, text):
+    Path("audit.csv").write_text(text)
+
+    assert (cli("audit", *table).status, Path("audit.csv").read_text()) == (2, text)
+
+
+def test_a_training_and_a_test_file_of_one_name_both_get_a_copy(cli, table):
+    header, *rows = Path("tags.csv").read_text().splitlines()
+    for split, own in {"train": rows[:500], "test": rows[500:]}.items():
+        Path(split).mkdir()
+        Path(split, "a.csv").write_text("\n".join([header, *own]))
+
+    cli("audit", "train/a.csv", "--test-file", "test/a.csv", "--labels", -5)
+
+    assert [len(lines(f"audit-cleaned/{split}/a.csv")) for split in ("train", "test")] == [500, 100]
+
+
+def test_rows_keep_their_numbers_beside_a_broken_image_and_the_folder_stays_readable(cli):
+    for number in range(1, 13):
+        Image.fromarray(np.random.default_rng(number).integers(256, size=(8, 8, 3), dtype=np.uint8)).save(
+            f"{number}.png"
+        )
+    Path("2.png").write_text("broken")
+    Path("tags.csv").write_text("file,labels\n" + "".join(f"{number}.png,a\n" for number in range(1, 13)))
+    Path("seen.txt").write_text("id,row,label,verdict\n1,10,a,false\n")
+    command = "audit", ".", "--backbone", "random-patches", "--skip-broken", "--reviewed", "seen.txt"
+
+    assert (cli(*command).status, cli(*command).status) == (0, 0)
+
+    assert [(line["row"], line["name"]) for line in lines("audit.csv") if line["kept"] == "0"] == [("10", "10.png")]
+    assert lines("audit-cleaned/tags.csv")[9] == {"file": "10.png", "labels": ""}
+
+
+def test_dense_labels_get_a_warning(cli, shared, table):
+    assert "use the list's order" in cli("audit", shared / "data" / "tabular" / "flags.arff", "--out", "flags").err
+    assert "warning" not in cli("audit", *table).err

@@ -11,9 +11,9 @@ from PIL import Image
 from scipy import sparse
 from scipy.io import loadmat, savemat, whosmat
 
-from pmlbench.data.inspection import usable
 from pmlbench.data.sources import DataOptions, load_dataset
 from pmlbench.data.table import TableOptions
+from pmlbench.data.usable import usable
 
 from builders import save_npz, save_v73
 
@@ -28,7 +28,7 @@ def load(path, **options):
 def copy_of(data, changes, name, **options):
     Path("out").mkdir(exist_ok=True)
     for own, content in data.rewrite(changes).items():
-        Path("out", own).write_bytes(content)
+        Path("out", own.name).write_bytes(content)
     return load(Path("out", name), **options)
 
 
@@ -67,7 +67,7 @@ def test_only_the_changed_cells_of_a_text_file_differ(before, after, options, en
 
     files = load("data.txt", **options).rewrite(CHANGES)
 
-    assert files == {"data.txt": after.replace("\n", end).encode(encoding)}
+    assert files == {Path("data.txt"): after.replace("\n", end).encode(encoding)}
 
 
 def test_a_test_file_with_its_columns_in_another_order_is_changed_in_the_right_ones():
@@ -76,7 +76,7 @@ def test_a_test_file_with_its_columns_in_another_order_is_changed_in_the_right_o
 
     files = load("a-train.csv", labels="a,b").rewrite(CHANGES)
 
-    assert files == {"a-train.csv": b"f,a,b\n1,0,0\n2,1,1\n", "a-test.csv": b"b;f;a\n0;3;1\n"}
+    assert files == {Path("a-train.csv"): b"f,a,b\n1,0,0\n2,1,1\n", Path("a-test.csv"): b"b;f;a\n0;3;1\n"}
 
 
 @pytest.mark.parametrize("save", [savemat, partial(savemat, format="4"), save_v73, save_npz])
@@ -123,7 +123,7 @@ def test_images_with_a_row_for_each_label_and_one_that_is_missing():
 
     assert data.row_names == ("x.png", "z.png", "y.png")
     expected = b"image,labels\ngone.png,a\nx.png,\nz.png,a\ny.png,b;a\nz.png,\n"
-    assert data.rewrite(CHANGES[[0, 2, 1]]) == {"tags.csv": expected}
+    assert data.rewrite(CHANGES[[0, 2, 1]]) == {Path("tags.csv"): expected}
 
 
 def test_a_coco_file_keeps_the_outlines_of_the_labels_that_stay(shared):

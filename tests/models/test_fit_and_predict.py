@@ -109,3 +109,46 @@ def test_a_model_of_images_carries_its_backbone(cli, method, track):
     assert np.array_equal(pmlbench.load("model.safetensors").decision_function(paths), model.decision_function(paths))
     assert list(predicted(cli, "photos").index) == [path.name for path in paths]
     np.testing.assert_allclose(predicted(cli, "photos/03.png"), model.predict_proba(paths)[3:4], atol=1e-3)
+
+
+def test_a_model_takes_a_data_frame_with_its_files_columns(cli, frame):
+    model = pmlbench.load("model.safetensors")
+
+    np.testing.assert_allclose(model.predict_proba(frame.iloc[:, ::-1]), predicted(cli, "train.csv"), atol=1e-6)
+    with pytest.raises(pmlbench.InputError, match='no column "u"'):
+        model.predict_proba(frame.rename(columns={"u": "other"}))
+
+
+@pytest.mark.parametrize("name", ["ridge", "pml-em"])
+def test_a_method_fitted_on_data_frames_reads_and_writes_their_names(cli, name, features, candidates):
+    frame = pd.DataFrame(features).add_prefix("feature")
+    method = pmlbench.create(name).fit(frame, pd.DataFrame(candidates, columns=list("abcd")))
+    pmlbench.save(method, "model.safetensors")
+    frame.iloc[:, ::-1].to_csv("new.csv", index=False)
+
+    result = predicted(cli, "new.csv")
+
+    assert list(result.columns) == list("abcd")
+    np.testing.assert_allclose(result, method.predict_proba(frame), atol=1e-5)
+
+
+def test_files_with_no_header_are_matched_only_where_that_is_certain(cli, features, candidates):
+    for name, columns in {
+        "train": [candidates, features],
+        "bare": [features],
+        "wider": [features[:, :1], features],
+    }.items():
+        np.savetxt(f"{name}.csv", np.hstack(columns), delimiter=",")
+    Path("sparse.txt").write_text("0 1:0.5 3:1\n")
+    cli("fit", "train.csv", "--labels", 4)
+
+    assert predicted(cli, "bare.csv").equals(predicted(cli, "train.csv"))
+    assert "takes 8 in order" in cli("predict", "model.safetensors", "wider.csv").err
+    assert "could start at 0 or at 1" in cli("predict", "model.safetensors", "sparse.txt").err
+
+
+def test_a_row_of_empty_cells_is_not_dropped_in_silence(cli, frame):
+
+    frame.reindex([0, -1, 2]).to_csv("new.csv", index=False)
+
+    assert "line 3 holds only empty cells" in cli("predict", "model.safetensors", "new.csv").err

@@ -2,13 +2,16 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.numpy
 import torch
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import pmlbench
 from pmlbench.models import archive
@@ -150,4 +153,21 @@ def test_a_file_can_name_no_class_but_an_estimator():
     archive.write(Path("model"), {"model": {"sklearn": ["pathlib", "Path", {"dict": []}]}}, {})
 
     with pytest.raises(pmlbench.InputError, match=r"needs pathlib\.Path"):
+        pmlbench.load("model")
+
+
+def test_a_pipeline_that_imputes_and_encodes_a_data_frame(features, candidates):
+    frame = pd.DataFrame(features).add_prefix("f").assign(kind=["x", "y", "z"] * 40)
+    steps = make_column_transformer((OneHotEncoder(), ["kind"]), (SimpleImputer(), ["f0"]), remainder="passthrough")
+    pipeline = make_pipeline(steps, pmlbench.create("ridge")).fit(frame, candidates)
+
+    assert np.array_equal(reloaded(pipeline).predict_proba(frame), pipeline.predict_proba(frame))
+
+
+def test_a_method_of_another_version_loads_with_a_warning(features, candidates):
+    method = wrapping(Ridge()).fit(features, candidates)
+    pmlbench.save(method, "model")
+    type(method).version = 2
+
+    with pytest.warns(UserWarning, match="version 1 of wrapper"):
         pmlbench.load("model")

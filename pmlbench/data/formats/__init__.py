@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pmlbench.data.formats import arff, containers, delimited, libsvm, matrices
-from pmlbench.data.table import ColumnSpec, Table, TableOptions
+from pmlbench.data.table import ColumnSpec, Table, TableOptions, means_none
 from pmlbench.errors import InputError, unknown_name
 from pmlbench.text import counted, read_text
 
@@ -60,7 +60,7 @@ def read_table(
 def with_test_file(path: Path, test_file: Path | None) -> tuple[str, list[Path]]:
     """Return a data set's name, and its file followed by any test file."""
     _require_file(path)
-    if test_file is not None and str(test_file).lower() == "none":
+    if test_file is not None and means_none(test_file):
         return path.stem, [path]
     test_file = test_file or next(iter(_beside(path, "test", "testing")), None)
     if test_file is None:

@@ -18,8 +18,8 @@ from pmlbench.data.formats import columns
 from pmlbench.data.formats.cells import fold, means_present
 from pmlbench.data.formats.limits import check_size
 from pmlbench.data.formats.spreadsheet import Spreadsheet
-from pmlbench.data.rewriting.lines import rewrite_arff
-from pmlbench.data.table import Table, TableOptions
+from pmlbench.data.rewriting.lines import rewrite_arff, saved_by_a_spreadsheet
+from pmlbench.data.table import Schema, Table, TableOptions
 from pmlbench.errors import InputError
 from pmlbench.text import read_text
 
@@ -107,7 +107,7 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
         feature_names=feature_names,
         test_rows=np.arange(len(training), len(lines)) if len(files) > 1 else None,
         columns=len(kept),
-        schema=columns.schema_of(kept),
+        schema=Schema(columns.levels_of(kept)),
         rewrite=partial(rewrite_arff, [line[:2] for line in lines], _TOKEN, len(attributes), words, xml),
         reading=(f"ARFF, with labels from {how}", *skipped),
     )
@@ -186,7 +186,7 @@ def _fill(row: Floats, place: str, text: str, attributes: list[_Attribute]) -> N
 
 
 def _entries(place: str, text: str, width: int) -> tuple[list[int], list[str]]:
-    if text.count(";") == width - 1 > 0 and not re.search(r"['\"{%]", text):  # saved by a spreadsheet
+    if saved_by_a_spreadsheet(text, width):
         return list(range(width)), [cell.strip().replace(",", ".") for cell in text.split(";")]
     tokens = _tokens(text)
     if tokens[:1] != ["{"]:

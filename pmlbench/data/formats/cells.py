@@ -47,7 +47,7 @@ def is_number(cell: str) -> bool:
 
 def means_present(cell: str) -> bool:
     """Of a cell that has been read as a label, say whether it is a 1."""
-    return TRUTH.get(fold(cell)) == 1 or bool(re.fullmatch(r"\+?1(?:[.,]0*)?", tidy(cell)))
+    return TRUTH.get(fold(cell)) == 1 or bool(re.fullmatch(r"\+?1(?:[.,]0*(?:e\+0+)?)?", tidy(cell)))
 
 
 def is_image_name(cell: str) -> bool:
@@ -108,7 +108,8 @@ class ListStyle:
             quote = self.quote if self.quote not in name else "'\""[self.quote == "'"]
             return f"{quote}{name}{quote}"
 
-        return self.opening + self.joint.join(map(written, names)) + self.closing
+        single = "," * (self.opening == "(" and len(names) == 1)  # or Python would read no tuple
+        return self.opening + self.joint.join(map(written, names)) + single + self.closing
 
 
 def label_lists(cells: Sequence[str], separator: str | None, place: Place) -> tuple[list[list[str]], ListStyle]:

@@ -12,7 +12,7 @@ import numpy as np
 from pmlbench.arrays import Binary, Floats
 from pmlbench.data.formats.cells import TRUTH, Place, fold
 from pmlbench.data.formats.limits import check_size
-from pmlbench.data.table import ColumnSpec, Schema
+from pmlbench.data.table import Columns, ColumnSpec, width_of
 from pmlbench.errors import InputError, unknown_name
 from pmlbench.text import split_list
 
@@ -80,11 +80,11 @@ def _truth_values(column: Column) -> Floats:
 
 
 def _level_value(level: str) -> float:
-    return float(level) if re.fullmatch(r"[-+]?[01](\.0*)?", level) else TRUTH.get(fold(level), np.nan)
+    return float(level) if re.fullmatch(r"[-+]?[01](\.0*(e\+0+)?)?", level) else TRUTH.get(fold(level), np.nan)
 
 
 def as_features(path: Path, rows: int, columns: Sequence[Column]) -> tuple[Floats, tuple[str, ...]]:
-    """Return [n, d] and its names. A nominal column becomes a column a value, or a single one if it has two values."""
+    """Return [n, d] and its names. Nominal columns are one-hot encoded."""
     widths = [width_of(column.levels) for column in columns]
     check_size(path, rows, sum(widths))
     features, names = np.empty((rows, sum(widths))), list[str]()
@@ -101,11 +101,7 @@ def as_features(path: Path, rows: int, columns: Sequence[Column]) -> tuple[Float
     return features, tuple(names)
 
 
-def width_of(levels: Sequence[str] | None) -> int:
-    return len(levels) if levels and len(levels) > 2 else 1
-
-
-def schema_of(columns: Sequence[Column]) -> Schema:
+def levels_of(columns: Sequence[Column]) -> Columns:
     return tuple((column.name, tuple(column.levels) if column.levels else None) for column in columns)
 
 

@@ -14,8 +14,9 @@ from pmlbench.data.formats.columns import Column
 from pmlbench.data.formats.limits import check_size
 from pmlbench.data.formats.spreadsheet import Spreadsheet
 from pmlbench.data.rewriting.spreadsheets import rewrite_columns, rewrite_lists
-from pmlbench.data.table import ColumnSpec, Rewrite, Table, TableOptions
+from pmlbench.data.table import ColumnSpec, Rewrite, Schema, Table, TableOptions
 from pmlbench.errors import InputError
+from pmlbench.text import numbered
 
 _ID_NAME = re.compile(r"|#|ids?|index|row|no\.?|unnamed: 0|.*[ _-]id")
 _SPLIT_NAMES = ("split", "set", "subset", "partition")
@@ -59,7 +60,7 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
         feature_names=names,
         test_rows=annotation.test_rows,
         columns=len(typed),
-        schema=columns.schema_of(typed),
+        schema=Schema(columns.levels_of(typed), sheet.named, None if sheet.named else len(sheet.names)),
         row_names=annotation.row_names,
         rewrite=annotation.rewrite,
         reading=tuple(sheet.reading),
@@ -131,7 +132,7 @@ def _hint(sheet: Spreadsheet, left: dict[int, str]) -> str:
 
 
 def _is_binary(column: list[str]) -> bool:
-    return all(fold(cell) in cells.TRUTH or re.fullmatch(r"|[-+]?[01]([.,]0*)?", cell) for cell in set(column))
+    return all(fold(cell) in cells.TRUTH or re.fullmatch(r"|[-+]?[01]([.,]0*(e\+0+)?)?", cell) for cell in set(column))
 
 
 def is_id(sheet: Spreadsheet, index: int) -> bool:
@@ -179,9 +180,9 @@ def _matrices(
     ):
         lists = {role: cells.label_lists(sheet.cells(i), separator, sheet.place(i))[0] for role, (i,) in chosen.items()}
         listed, matrices = _from_lists(path, lists)
-        numbered = tuple(f"label{number + 1}" for number in range(next(iter(matrices.values())).shape[1]))
+        made_up = numbered("label", next(iter(matrices.values())).shape[1])
         return (
-            listed or numbered,
+            listed or made_up,
             matrices,
             partial(rewrite_lists, paths, options.header, offered[0], separator, listed),
         )

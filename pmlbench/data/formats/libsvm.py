@@ -70,9 +70,18 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
 
 
 def read_features(path: Path, text: str, names: list[str]) -> Floats:
-    """Return the features of these names. Names that are no indices are counted from the file's first index."""
+    """Return the features of these names. Unless they are indices, the file must show where its count starts."""
     _parse(path, text, rows := _Rows())
-    first = int(names[0]) if all(map(str.isdecimal, names)) else _span(rows.indices, rows.declared[0])[0]
+    used = {index for indices in rows.indices for index in indices}
+    if all(map(str.isdecimal, names)) and names[0] in ("0", "1"):
+        first = int(names[0])
+    elif 0 in used or len(names) in used:
+        first = int(0 not in used)
+    else:
+        raise InputError(
+            f"{path} has neither feature 0 nor feature {len(names)}, so its count could start at 0 or at 1; "
+            f"write 0:0 or {len(names)}:0 on one row."
+        )
     check_size(path, len(rows.indices), len(names))
     features, unknown = np.zeros((len(rows.indices), len(names))), set()
     for row, (indices, values) in enumerate(zip(rows.indices, rows.values, strict=True)):

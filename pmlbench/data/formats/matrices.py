@@ -16,7 +16,7 @@ from pmlbench.data.formats.limits import check_size
 from pmlbench.data.rewriting.matrices import Block, rewrite
 from pmlbench.data.table import ColumnSpec, Table, TableOptions
 from pmlbench.errors import InputError, unknown_name
-from pmlbench.text import split_list
+from pmlbench.text import numbered, split_list
 
 # The names that the field uses, in lower case with only letters and digits.
 _ROLES = {
@@ -79,7 +79,7 @@ def read(paths: list[Path], options: TableOptions) -> Table:
         labels=labels,
         candidates=candidates,
         label_names=_label_names(containers[0], classes),
-        feature_names=tuple(f"feature{number}" for number in range(1, features.shape[1] + 1)),
+        feature_names=numbered("feature", features.shape[1]),
         test_rows=test_rows,
         columns=features.shape[1],
         reading=tuple(reading),
@@ -94,7 +94,7 @@ def read_features(path: Path, width: int, options: TableOptions) -> Floats:
     meanings = {key: meaning for key in keys if (meaning := _meaning(key))}
     by_split = {split: [key for key in meanings if meanings[key] == (split, "features")] for split in ("", *_SPLITS)}
     chosen = by_split.pop("")
-    if by_split["train"] or not chosen:
+    if by_split["train"]:
         chosen = []
     chosen += [key for own in by_split.values() for key in own]
     unknown = [key for key in keys if key not in meanings]
@@ -149,10 +149,8 @@ def _parts(path: Path, container: Container, options: TableOptions) -> list[_Par
                 raise InputError(f'{path}: both "{other}" and "{key}" could be the {role}; {cure}.')
             found[split][role] = key
     whole = found.pop("", {})
-    if "features" not in found.get("train", {}):
+    if "features" not in found.get("train", {}) or "features" not in whole:  # such as partial_labels beside train_data
         found["train"] = whole | found.get("train", {})
-    elif "features" not in whole:  # such as partial_labels beside train_data
-        found["train"] = whole | found["train"]
     spare = [key for key in container if key not in taken and not _meaning(key)]
     if list(found) == ["train"] and found["train"] and "features" not in found["train"] and len(spare) == 1:
         found["train"]["features"] = spare[0]
@@ -253,7 +251,7 @@ def _label_names(container: Container, classes: int) -> tuple[str, ...]:
                 continue
             if names.dtype.kind in "SU" and len(set(names)) == len(names) == classes:
                 return tuple((name.decode() if isinstance(name, bytes) else str(name)).strip() for name in names)
-    return tuple(f"label{number}" for number in range(1, classes + 1))
+    return numbered("label", classes)
 
 
 def _listed_test_rows(path: Path, container: Container, rows: int) -> Indices | None:

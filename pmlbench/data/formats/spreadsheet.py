@@ -30,6 +30,7 @@ class Spreadsheet:
     files: dict[Path, tuple[str, list[int]]] = field(default_factory=dict)  # its delimiter, and each column's place
     reading: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    named: bool = True  # false where there is no header
     first_test_row: int | None = None
 
     def cells(self, column: int) -> list[str]:
@@ -84,7 +85,7 @@ def _parse(path: Path, text: str, header: int | None) -> Spreadsheet:
     if len(body) > 1 and _is_summary(body[-1][1][0], body[-2][1][0]):
         sheet.problems.append(f"line {body.pop()[0]} was taken as a summary of the others, and is left out.")
     if not body:
-        raise InputError(f"{path} has a header but no rows; give a file with a row for each instance.")
+        raise InputError(f"{path} has a header but no rows; give more rows, or --header 0 if that line is one.")
     return _rectangular(path, names, body, sheet)
 
 
@@ -138,7 +139,7 @@ def _rectangular(path: Path, names: list[str], body: list[Line], sheet: Spreadsh
                 "correct that line, give --header, or copy the file again if it was cut short."
             )
     kept = [index for index in range(width) if names[index] or any(cells[index] for _, cells in body)]
-    named = any(names)
+    sheet.named = named = any(names)
     sheet.names = [
         " ".join(unicodedata.normalize("NFC", names[index]).split()) if named else f"column{number}"
         for number, index in enumerate(kept, 1)

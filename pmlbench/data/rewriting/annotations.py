@@ -10,7 +10,7 @@ from pmlbench.data.formats.coco import by_id
 from pmlbench.text import read_text
 
 
-def rewrite(paths: list[Path], changes: Indices) -> dict[str, bytes]:
+def rewrite(paths: list[Path], changes: Indices) -> dict[Path, bytes]:
     """A removed label loses all its annotations in that image. An added one gets an annotation with no box."""
     files = {}
     for path in paths:
@@ -27,5 +27,5 @@ def rewrite(paths: list[Path], changes: Indices) -> dict[str, bytes]:
                 for number, (row, label) in enumerate(np.argwhere(own > 0), last + 1)
             ),
         ]
-        files[path.name] = json.dumps(content).encode()
+        files[path] = json.dumps(content).encode()
     return files

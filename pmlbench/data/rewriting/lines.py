@@ -12,7 +12,7 @@ from pmlbench.text import edited, read_text
 Lines = Sequence[tuple[Path, int]]  # where each row is
 
 
-def rewrite_libsvm(lines: Lines, first_label: int, changes: Indices) -> dict[str, bytes]:
+def rewrite_libsvm(lines: Lines, first_label: int, changes: Indices) -> dict[Path, bytes]:
     def edit(line: str, own: Indices) -> str:
         listed = re.match(r"\s*(?:\d+(?![\d:])\s*,?\s*)*", line)
         start = listed[0] if listed else ""
@@ -25,6 +25,11 @@ def rewrite_libsvm(lines: Lines, first_label: int, changes: Indices) -> dict[str
     return _rewrite(lines, changes, edit)
 
 
+def saved_by_a_spreadsheet(line: str, width: int) -> bool:
+    """Whether a row of an ARFF file has semicolons between its values."""
+    return line.count(";") == width - 1 > 0 and not re.search(r"['\"{%]", line)
+
+
 def rewrite_arff(
     lines: Lines,
     token: re.Pattern[str],
@@ -32,12 +37,12 @@ def rewrite_arff(
     labels: Sequence[tuple[int, tuple[str, str]]],
     beside: Sequence[Path],
     changes: Indices,
-) -> dict[str, bytes]:
+) -> dict[Path, bytes]:
     """`labels` has each label's attribute, and its words for absent and present. The files `beside` are copied."""
 
     def edit(line: str, own: Indices) -> str:
         values = {labels[label][0]: labels[label][1][int(own[label] > 0)] for label in np.flatnonzero(own).tolist()}
-        if line.count(";") == width - 1 > 0 and not re.search(r"['\"{%]", line):  # saved by a spreadsheet
+        if saved_by_a_spreadsheet(line, width):
             return ";".join(values.get(index, cell) for index, cell in enumerate(line.split(";")))
         found = [match for match in token.finditer(line) if match[0][0] != "%"]
         if found[0][0] != "{":
@@ -48,13 +53,13 @@ def rewrite_arff(
         inside = ",".join(f"{index} {value}" for index, value in sorted(entries.items()))
         return line[: found[0].end()] + inside + line[found[-1].start() :]
 
-    return _rewrite(lines, changes, edit) | {path.name: path.read_bytes() for path in beside}
+    return _rewrite(lines, changes, edit) | {path: path.read_bytes() for path in beside}
 
 
-def _rewrite(lines: Lines, changes: Indices, edit: Callable[[str, Indices], str]) -> dict[str, bytes]:
+def _rewrite(lines: Lines, changes: Indices, edit: Callable[[str, Indices], str]) -> dict[Path, bytes]:
     texts = {path: read_text(path).split("\n") for path in dict(lines)}
     edits: dict[Path, dict[range, str]] = {path: {} for path in texts}
     for row in np.flatnonzero(changes.any(axis=1)).tolist():
         path, number = lines[row]
         edits[path][range(number, number + 1)] = edit(texts[path][number - 1], changes[row])
-    return {path.name: edited(path, own) for path, own in edits.items()}
+    return {path: edited(path, own) for path, own in edits.items()}

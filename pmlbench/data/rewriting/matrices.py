@@ -28,7 +28,7 @@ class Block:
     transposed: bool
 
 
-def rewrite(blocks: list[Block], changes: Indices) -> dict[str, bytes]:
+def rewrite(blocks: list[Block], changes: Indices) -> dict[Path, bytes]:
     stored = [open_container(block.path)[block.key]() for block in blocks]
     absent = min(0, *(matrix.min() for matrix in stored))
     files: dict[Path, Matrices] = {}
@@ -40,7 +40,7 @@ def rewrite(blocks: list[Block], changes: Indices) -> dict[str, bytes]:
             matrix.dtype
         )
     writers = {"npz": _npz, "hdf5": _hdf5, "mat": _mat}
-    return {path.name: writers[kind_of(path)](path, matrices) for path, matrices in files.items()}
+    return {path: writers[kind_of(path)](path, matrices) for path, matrices in files.items()}
 
 
 def _npz(path: Path, matrices: Matrices) -> bytes:

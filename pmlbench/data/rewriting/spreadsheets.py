@@ -17,7 +17,7 @@ Edits = dict[int, dict[int, str]]  # new cells, by row and then by column
 _OPPOSITES = {"x": "", "✓": "", "true": "false", "yes": "no", "y": "n", "t": "f"}
 
 
-def rewrite_columns(paths: list[Path], header: int | None, columns: list[int], changes: Indices) -> dict[str, bytes]:
+def rewrite_columns(paths: list[Path], header: int | None, columns: list[int], changes: Indices) -> dict[Path, bytes]:
     """The labels have a column each. A changed cell is spelt as the others in its column are."""
 
     def edit(sheet: Spreadsheet) -> Edits:
@@ -43,7 +43,7 @@ def spelling(present: bool, own: Counter[str], everywhere: Counter[str]) -> str:
 
 def rewrite_lists(
     paths: list[Path], header: int | None, column: int, separator: str | None, names: Sequence[str], changes: Indices
-) -> dict[str, bytes]:
+) -> dict[Path, bytes]:
     """The labels are one column of lists: of `names`, or of a 0 or 1 for each label if there are none."""
 
     def edit(sheet: Spreadsheet) -> Edits:
@@ -63,7 +63,7 @@ def rewrite_lists(
     return _rewrite(paths, header, edit)
 
 
-def _rewrite(paths: list[Path], header: int | None, edit: Callable[[Spreadsheet], Edits]) -> dict[str, bytes]:
+def _rewrite(paths: list[Path], header: int | None, edit: Callable[[Spreadsheet], Edits]) -> dict[Path, bytes]:
     texts = {path: read_text(path) for path in paths}
     sheet = spreadsheet.parse(texts, header)
     starts = {path: [0, *(end.end() for end in re.finditer("\n", text))] for path, text in texts.items()}
@@ -76,7 +76,7 @@ def _rewrite(paths: list[Path], header: int | None, edit: Callable[[Spreadsheet]
         for column, cell in own.items():
             raw[positions[column]] = _in_place_of(raw[positions[column]], cell, delimiter)
         records[path][lines] = delimiter.join(raw)
-    return {path.name: edited(path, own) for path, own in records.items()}
+    return {path: edited(path, own) for path, own in records.items()}
 
 
 def _raw_cells(text: str, start: int, delimiter: str) -> list[str]:

@@ -5,13 +5,12 @@ import torch
 
 from pmlbench.data.images import Pixels
 from pmlbench.deep.augment import batched, per_image
-from pmlbench.deep.augment.plan import ViewName, draw
+from pmlbench.deep.augment.plan import draw
 from pmlbench.deep.device import send
+from pmlbench.deep.hooks import View
 
-__all__ = ["ViewName", "view"]
 
-
-def view(pixels: Pixels, name: ViewName, generator: np.random.Generator, device: torch.device) -> torch.Tensor:
+def view(pixels: Pixels, name: View, generator: np.random.Generator, device: torch.device) -> torch.Tensor:
     """Return a new uint8 [B, H, W, 3] on `device`, with a separate draw from `generator` for each image of `pixels`.
 
     "plain" changes nothing, "weak" may flip, and "strong" adds Cutout and RandAugment to that flip.

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from pmlbench.deep.augment import geometry, tone
-from pmlbench.deep.augment.plan import Edit, Operation, Step
+from pmlbench.deep.augment.plan import Edit, Edits, Operation
 from pmlbench.deep.device import send
 
 Editor = Callable[[torch.Tensor, list[Edit]], torch.Tensor]
@@ -35,7 +35,7 @@ _EDITORS: dict[Operation, Editor] = {
 }
 
 
-def apply(images: torch.Tensor, steps: list[Step]) -> torch.Tensor:
+def apply(images: torch.Tensor, steps: list[Edits]) -> torch.Tensor:
     """Return `images` [B, H, W, 3] after `steps`, leaving the given tensor as it is."""
     for step in filter(None, steps):
         groups: dict[Editor, list[int]] = defaultdict(list)

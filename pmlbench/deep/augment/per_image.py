@@ -7,7 +7,7 @@ import torch
 from PIL import Image, ImageEnhance, ImageOps
 
 from pmlbench.data.images import Pixels
-from pmlbench.deep.augment.plan import EXPOSED, Edit, Operation, Step
+from pmlbench.deep.augment.plan import EXPOSED, Edit, Edits, Operation
 
 _BYTES_A_THREAD = 500_000  # Below about this, a thread spends its time in Python, where it cannot run beside others.
 _EXPOSED_COLOUR = (EXPOSED,) * 3
@@ -19,7 +19,7 @@ _ENHANCERS = {
 }
 
 
-def apply(pixels: Pixels, steps: list[Step]) -> torch.Tensor:
+def apply(pixels: Pixels, steps: list[Edits]) -> torch.Tensor:
     """Return a copy of `pixels` [B, H, W, 3] after `steps`."""
     result = np.array(pixels, order="C")
 

@@ -4,13 +4,12 @@ The recipe is that of PML-CD (Li et al., 2025), whose RandAugment is the `randau
 """
 
 from enum import Enum, auto
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 
+from pmlbench.deep.hooks import View
 from pmlbench.errors import unknown_name
-
-ViewName = Literal["plain", "weak", "strong"]
 
 EXPOSED = 128  # The value of a pixel that a shear, translation or rotation leaves uncovered.
 
@@ -50,13 +49,13 @@ class Edit(NamedTuple):
     colour: tuple[int, ...] = (0, 0, 0)  # What fills that box.
 
 
-Step = dict[int, Edit]  # By row of the batch. A row that is absent stays as it is.
+Edits = dict[int, Edit]  # By row of the batch. A row that is absent stays as it is.
 
 
-def draw(name: ViewName, shape: tuple[int, ...], generator: np.random.Generator) -> list[Step]:
+def draw(name: View, shape: tuple[int, ...], generator: np.random.Generator) -> list[Edits]:
     """Return the steps, in order, that make a view of a batch of `shape` [B, H, W, 3]."""
-    if name not in get_args(ViewName):
-        raise unknown_name("view", name, get_args(ViewName))
+    if name not in get_args(View):
+        raise unknown_name("view", name, get_args(View))
     if name == "plain":
         return []
     count, height, width, _ = shape
@@ -67,7 +66,7 @@ def draw(name: ViewName, shape: tuple[int, ...], generator: np.random.Generator)
     return [flips, cutouts, *(_draw_randaugment(count, height, width, generator) for _ in range(_RANDAUGMENT_STEPS))]
 
 
-def _draw_cutouts(count: int, height: int, width: int, generator: np.random.Generator) -> Step:
+def _draw_cutouts(count: int, height: int, width: int, generator: np.random.Generator) -> Edits:
     side = min(height, width) // 2
     choices = _draw_below([width, height, 256, 256, 256], count, generator)
     return {
@@ -76,7 +75,7 @@ def _draw_cutouts(count: int, height: int, width: int, generator: np.random.Gene
     }
 
 
-def _draw_randaugment(count: int, height: int, width: int, generator: np.random.Generator) -> Step:
+def _draw_randaugment(count: int, height: int, width: int, generator: np.random.Generator) -> Edits:
     step = {}
     choices = _draw_below([2, len(_RANDAUGMENT), _LEVELS, 2, width, height], count, generator)
     for row, (applied, index, level, negative, x, y) in enumerate(choices):

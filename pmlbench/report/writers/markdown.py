@@ -15,7 +15,7 @@ def escape(text: str) -> str:
     return re.sub(marks, lambda match: f"\\{match[0]}", " ".join(text.split()))
 
 
-def markdown(sheet: Sheet, level: int = 3) -> str:
+def markdown(sheet: Sheet) -> str:
     table = tabulate(
         [[_box(box) for box in row] for row in sheet.rows],
         [escape(str(heading)) for heading in sheet.headings],
@@ -24,7 +24,7 @@ def markdown(sheet: Sheet, level: int = 3) -> str:
         colalign=["left", *["right"] * (len(sheet.headings) - 1)],
     )
     notes = [f"{superscript(number)} {escape(note)}" for number, note in enumerate(sheet.notes, 1)]
-    return "\n\n".join([f"{'#' * level} {escape(sheet.title)}", table, escape(sheet.caption), *notes]) + "\n"
+    return "\n\n".join([f"### {escape(sheet.title)}", table, escape(sheet.caption), *notes]) + "\n"
 
 
 def _box(box: Box) -> str:

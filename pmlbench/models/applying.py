@@ -1,0 +1,62 @@
+"""Applying a saved model to a user's file or folder."""
+
+import logging
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmlbench.data.images import ImageFiles
+from pmlbench.data.own_files import list_images
+from pmlbench.data.sources import DataOptions, load_dataset, locate, sources
+from pmlbench.data.table import Schema
+from pmlbench.data.unlabelled import read_features
+from pmlbench.errors import InputError
+from pmlbench.models.model import Model, TablePreparation
+from pmlbench.text import as_csv, counted, numbered
+
+logger = logging.getLogger(__name__)
+
+
+def predictions(model: Model, name: str, options: DataOptions, threshold: float | None) -> str:
+    """Return CSV with a line a row: each label's probability or, given a threshold, 0 or 1."""
+    inputs, names = _read_inputs(model, name, options)
+    probabilities = model.predict_proba(inputs)
+    values = probabilities if threshold is None else (probabilities >= threshold).astype(int)
+    lines = ([key, *own] for key, own in zip(names or range(1, len(values) + 1), values, strict=True))
+    return as_csv([["name" if names else "row", *(model.label_names or numbered("label", values.shape[1]))], *lines])
+
+
+def as_model(saved: Any, path: Path) -> Model:
+    """Give an estimator that was saved from Python what the command line needs."""
+    if isinstance(saved, Model):
+        return saved
+    method = saved[-1] if hasattr(saved, "steps") else saved
+    if len(getattr(method, "row_shape_", ())) > 1 or not hasattr(saved, "n_features_in_"):
+        raise InputError(f"{path} does not say how to read its inputs; load it with pmlbench.load in Python.")
+    names = getattr(saved, "feature_names_in_", None)
+    schema = Schema.of_numbers(
+        numbered("feature", saved.n_features_in_) if names is None else names, named=names is not None
+    )
+    untouched = TablePreparation(schema, np.asarray if names is None else partial(pd.DataFrame, columns=names))
+    return Model(saved, getattr(method, "label_names_", ()), untouched)
+
+
+def _read_inputs(model: Model, name: str, options: DataOptions) -> tuple[Any, tuple[str, ...]]:
+    """Return what `model` takes from a data set, a file or a folder, and any names that the rows have."""
+    if name in sources:
+        data = load_dataset(name, options)
+        return data.inputs, data.names_of_rows()
+    if not (path := locate(name, options)).exists():
+        raise InputError(f"{name} does not exist; give a table, an image or a folder of images.")
+    if isinstance(model.preparation, TablePreparation):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, but the model takes a table; give one file.")
+        return read_features(path, model.preparation.schema, options.table)
+    found = list_images(path, options.table)
+    if options.skip_broken and (faults := ImageFiles([*found.values()]).faults()):
+        logger.warning("Leaving out %s that cannot be read.", counted(len(faults), "image"))
+        found = {key: file for row, (key, file) in enumerate(found.items()) if row not in faults}
+    return [*found.values()], tuple(found)
