@@ -60,7 +60,7 @@ def main(voc_root: str, folder: str) -> None:
         probabilities = out_of_fold(features, candidates, found.folds, strength)
         theirs = get_label_quality_scores_per_class([np.flatnonzero(row).tolist() for row in candidates], probabilities)
         offered = candidates == 1
-        false, ours = labels[offered] == 0, np.nan_to_num(found.probabilities, nan=2)  # unjudged ones come last
+        false, ours = labels[offered] == 0, np.nan_to_num(found.probabilities, nan=2)  # those of rare labels come last
         figures = [false.mean(), *(average_precision_score(false, -own[offered]) for own in (ours, theirs))]
         print(f"| {title} | {' | '.join(f'{100 * value:.2f}' for value in figures)} | {strength:.1g} |", flush=True)
 

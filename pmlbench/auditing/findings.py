@@ -34,7 +34,7 @@ class Findings:
 
     @cached_property
     def candidates(self) -> list[Line]:
-        """Most doubtful first, and those of unjudged labels last."""
+        """Most doubtful first, and those with no probability last."""
         pairs = self._pairs(self.audit.candidates == 1, 1)
         return [self._line(*pair) | {"kept": int(self.cleaned[*pair]), **self._verdict(*pair)} for pair in pairs]
 

@@ -21,7 +21,7 @@ _TINY = 1e-12
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Audit:
-    """What `audit` found. A label that could not be judged has NaN for its figures."""
+    """What `audit` found. An unjudged label has NaN for its rate and, if it is too rare or too common, for all else."""
 
     candidates: Binary  # [n, C], as given
     verdicts: Floats  # [n, C]: the user's own 1 or 0, and NaN elsewhere
@@ -34,7 +34,8 @@ class Audit:
     def cleaned(self, threshold: float = 0.5) -> Binary:
         """Return the candidates without those less likely than `threshold`. Only a verdict adds a label."""
         check_threshold(threshold, "threshold")
-        kept = self.candidates * ~(self.probabilities < threshold)
+        kept = self.candidates * (self.probabilities >= threshold)
+        kept[:, list(self.unjudged)] = self.candidates[:, list(self.unjudged)]
         return np.where(np.isnan(self.verdicts), kept, self.verdicts).astype(np.int32)
 
 
@@ -59,7 +60,8 @@ def audit(features: Any, candidates: Any, *, verdicts: Any = None, folds: int = 
     posteriors, rates = solution.posteriors.double().numpy(), solution.rates.double().numpy()
     true = solution.logits.double().sigmoid().numpy()
     probabilities, unjudged = np.where(offered, posteriors, true), _unjudged(offered, true, rates)
-    probabilities[:, list(unjudged)] = rates[list(unjudged)] = np.nan
+    counts = offered.sum(axis=0)
+    probabilities[:, np.minimum(counts, len(offered) - counts) < FEWEST_ROWS] = rates[list(unjudged)] = np.nan
     return Audit(
         candidates=candidates,
         verdicts=verdicts,

@@ -68,6 +68,7 @@ def test_copies_share_a_fold_and_do_not_vouch_for_each_other():
     assert (found.folds.reshape(100, 4) == found.folds[::4, None]).all()
     assert len(set(found.groups)) == 100
     assert all("predict it too poorly" in found.unjudged[label] for label in range(3))
+    assert np.array_equal(found.cleaned(0.99), candidates)
 
 
 def test_rows_with_few_features_are_not_chained_into_one_group():
