@@ -51,8 +51,9 @@ def test_a_pages_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_cards_are_current():
-    script = runpy.run_path(str(ROOT / "scripts" / "render_cards.py"))
+@pytest.mark.parametrize("name", ["render_cards.py", "check_claims.py"])
+def test_a_rendered_page_is_current(name):
+    script = runpy.run_path(str(ROOT / "scripts" / name))
 
     assert script["PAGE"].read_text(encoding="utf-8") == script["render"]()
 

@@ -1,4 +1,5 @@
 import csv
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -135,7 +136,9 @@ def test_the_page_fits_a_phone_has_a_dark_mode_and_links_only_to_files_beside_it
 
 @pytest.mark.parametrize("published", BOARDS, ids=lambda path: path.name)
 def test_a_committed_board_is_what_its_records_render_to(cli, published):
-    assert cli("leaderboard", "--store", published, "--out", "again").status == 0
+    metrics = ",".join(json.loads((published / "leaderboard.json").read_text(encoding="utf-8"))["units"])
+
+    assert cli("leaderboard", "--store", published, "--out", "again", "--metric", metrics).status == 0
 
     again, committed = files(Path("again")), files(published)
     committed.pop(Path("README.md"), None)

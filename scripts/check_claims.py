@@ -1,0 +1,126 @@
+"""Rewrite the tables of docs/reproduction.md from the records under leaderboard/."""
+
+import re
+import tomllib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+from scipy import stats
+
+import pmlbench
+
+ROOT = Path(__file__).parents[1]
+PAGE = ROOT / "docs" / "reproduction.md"
+RATES = ["uniform:0.2", "uniform:0.4", "uniform:0.6", "uniform:0.8"]
+HIGH = RATES[-1]
+
+
+@cache
+def runs(board: str, trials: str = "selected") -> pd.DataFrame:
+    """Return a run for each seed: the selected trial, the first, or the best on the test set."""
+    frame = pmlbench.load_results(ROOT / "leaderboard" / board, all_trials=trials != "selected")
+    if trials == "best":
+        return frame.loc[frame.groupby(["method", "noise", "seed"])["map"].idxmax()]
+    return frame[frame["trial"] == 0] if trials == "first" else frame
+
+
+def by_seed(frame: pd.DataFrame, method: str, noise: str = HIGH, metric: str = "map") -> pd.Series:
+    return 100 * frame[(frame["method"] == method) & (frame["noise"] == noise)].set_index("seed")[metric]
+
+
+def gap(ours: pd.Series, theirs: pd.Series) -> str:
+    """Return the mean paired difference, with its 95% t interval over seeds."""
+    differences = (ours - theirs).dropna()
+    half = stats.t.ppf(0.975, len(differences) - 1) * differences.sem()
+    return f"{differences.mean():+.1f} ± {half:.1f}"
+
+
+def table(headings: list[str], rows: list[list[str]]) -> str:
+    lines = [headings, ["---", *["---:"] * (len(headings) - 1)], *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def beside_the_paper() -> str:
+    quoted = tomllib.loads((ROOT / "pmlbench" / "report" / "published.toml").read_text(encoding="utf-8"))
+    ours = runs("voc-frozen")
+    rows = [
+        [
+            f"`{name}`",
+            *(f"{by_seed(ours, name, rate).mean():.1f} ({x:.1f})" for rate, x in zip(RATES, own, strict=True)),
+        ]
+        for name, own in quoted["map"]["voc2007"].items()
+    ]
+    return table(["ours (the paper's)", *(rate[-3:] for rate in RATES)], rows)
+
+
+def leads() -> str:
+    ours = runs("voc-frozen")
+    rivals = ["bce", "asl", "ml-decoder", "ll-r", "cdcr", "unm", "pml-ni", "pml-lrs", "plain", "ridge", "pml-em"]
+    rows = [
+        [f"`{name}`", *(gap(by_seed(ours, own), by_seed(ours, name)) for own in ("pml-cd", "pml-cd-linear"))]
+        for name in rivals
+    ]
+    return table(["lead at 0.8 over", "`pml-cd`", "`pml-cd-linear`"], rows)
+
+
+def parts() -> str:
+    ours = runs("voc-ablations")
+    pairs = {
+        "the decoder head, under BCE": ("bce-decoder", "bce"),
+        "the decoder head and prototypes, under PML-CD": ("pml-cd", "pml-cd-linear"),
+        "the calibrator, with the linear head": ("pml-cd-linear", "bce"),
+        "the calibrator, with the decoder": ("pml-cd-no-prototypes", "bce-decoder"),
+        "prototypes in the second phase": ("pml-cd", "pml-cd-no-prototypes"),
+        "prototypes in both phases": ("pml-cd-early-prototypes", "pml-cd-no-prototypes"),
+    }
+    rows = [[part, f"`{a}` − `{b}`", gap(by_seed(ours, a), by_seed(ours, b))] for part, (a, b) in pairs.items()]
+    return table(["part", "measured as", "mAP"], rows)
+
+
+def weighting() -> str:
+    ours, rows = runs("voc-ablations"), []
+    for policy in ("hard", "soft", "identity", "calibrator", "histogram", "optimal"):
+        names = [f"{head}-{policy}".removesuffix("-calibrator") for head in ("pml-cd-linear", "pml-cd")]
+        figures = [by_seed(ours, name, metric=key) for name in names for key in ("weight_ece", "map")]
+        rows.append([policy, *(f"{own.mean():.1f} ± {own.std():.1f}" for own in figures)])
+    return table(["weighting", "linear: weight ECE", "mAP", "decoder: weight ECE", "mAP"], rows)
+
+
+def tuning() -> str:
+    tuned, first = runs("voc-frozen"), runs("voc-frozen", "first")
+    rows = [
+        [
+            f"`{name}`",
+            gap(by_seed(tuned, name), by_seed(first, name)),
+            *(gap(by_seed(tuned, name, rate), by_seed(tuned, "bce", rate)) for rate in (RATES[0], HIGH)),
+        ]
+        for name in ("ridge", "pml-ni", "pml-lrs", "plain")
+    ]
+    return table(["method", "three trials − defaults, at 0.8", "lead over `bce` at 0.2", "at 0.8"], rows)
+
+
+def selection() -> str:
+    peeking, fair = runs("voc-selection"), runs("voc-frozen")
+    first, best = runs("voc-frozen", "first"), runs("voc-frozen", "best")
+    rows = [
+        [f"`{name}`", gap(by_seed(peeking, name), by_seed(first, name)), gap(by_seed(best, name), by_seed(fair, name))]
+        for name in peeking["method"].unique()
+    ]
+    return table(["gain at 0.8", "all rows, and the epoch by the test set", "the trial by the test set"], rows)
+
+
+TABLES: list[Callable[[], str]] = [beside_the_paper, leads, parts, weighting, tuning, selection]
+
+
+def render() -> str:
+    text = PAGE.read_text(encoding="utf-8")
+    for make in TABLES:
+        mark = f"<!-- {make.__name__} -->\n\n"
+        text = re.sub(rf"{mark}(\|.*\n)*", mark + make(), text)
+    return text
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")
