@@ -58,6 +58,12 @@ def as_csv(rows: Iterable[Iterable[Any]]) -> str:
     return buffer.getvalue()
 
 
+def matrix_as_csv(matrix: Iterable[Any], columns: Sequence[str], names: Sequence[str], numbers: Iterable[int]) -> str:
+    """Write a matrix with a header. Each row opens with its name or, if the rows have none, its number."""
+    rows = ([key, *values] for key, values in zip(names or numbers, matrix, strict=True))
+    return as_csv([["name" if names else "row", *columns], *rows])
+
+
 def split_list(text: str) -> list[str]:
     """Split "a, b" at its commas. An item that holds a comma goes in double quotes."""
     items = next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])

@@ -24,9 +24,9 @@ def near_duplicates(features: torch.Tensor) -> Indices:
     padded = torch.cat([features - rows.mean, rows.padding.sqrt().expand(len(features), 1)], dim=1)
     cosines, others = (part.numpy() for part in nearest_by_cosine(padded, _NEIGHBORS))
     copies = np.unique(features.numpy(), axis=0, return_inverse=True)[1].ravel()
+    size = copies.max() + 1
     for gap in _GAPS:
         own, place = np.nonzero(cosines > 1 - gap)
-        size = copies.max() + 1
         links = coo_array((np.ones(len(own)), (copies[own], copies[others[own, place]])), shape=(size, size))
         groups = connected_components(links, directed=False)[1]
         if np.bincount(groups).max() <= max(_LARGEST_SHARE * size, _NEIGHBORS):

@@ -12,7 +12,7 @@ import numpy as np
 from pmlbench.arrays import Binary
 from pmlbench.auditing.judging import Audit
 from pmlbench.data.dataset import Dataset
-from pmlbench.text import as_csv
+from pmlbench.text import as_csv, matrix_as_csv
 
 Line = dict[str, Any]
 
@@ -94,11 +94,8 @@ class Findings:
         if self.data.rewrite:
             files = self.data.rewrite(self.cleaned - self.audit.candidates)
             return dict(zip(copy_names(list(files)), files.values(), strict=True))
-        names = self.row_names or self.row_numbers
-        rows = ([name, *labels] for name, labels in zip(names, self.cleaned.tolist(), strict=True))
-        return {
-            Path("labels.csv"): as_csv([["name" if self.row_names else "row", *self.data.label_names], *rows]).encode()
-        }
+        table = matrix_as_csv(self.cleaned.tolist(), self.data.label_names, self.row_names, self.row_numbers)
+        return {Path("labels.csv"): table.encode()}
 
     def _pairs(self, chosen: Any, direction: int) -> list[tuple[int, int]]:
         order = np.argsort(direction * self.audit.probabilities[chosen], kind="stable")

@@ -15,7 +15,7 @@ from pmlbench.data.table import Schema
 from pmlbench.data.unlabelled import read_features
 from pmlbench.errors import InputError
 from pmlbench.models.model import Model, TablePreparation
-from pmlbench.text import as_csv, counted, numbered
+from pmlbench.text import counted, matrix_as_csv, numbered
 
 logger = logging.getLogger(__name__)
 
@@ -25,8 +25,8 @@ def predictions(model: Model, name: str, options: DataOptions, threshold: float 
     inputs, names = _read_inputs(model, name, options)
     probabilities = model.predict_proba(inputs)
     values = probabilities if threshold is None else (probabilities >= threshold).astype(int)
-    lines = ([key, *own] for key, own in zip(names or range(1, len(values) + 1), values, strict=True))
-    return as_csv([["name" if names else "row", *(model.label_names or numbered("label", values.shape[1]))], *lines])
+    label_names = model.label_names or numbered("label", values.shape[1])
+    return matrix_as_csv(values, label_names, names, range(1, len(values) + 1))
 
 
 def as_model(saved: Any, path: Path) -> Model:
