@@ -42,7 +42,7 @@ class PMLEM(pmlbench.DeepMethod):
             "It is the benchmark's own method. It was developed on VOC2007's training images and on CAL500, bibtex "
             "and YeastBP, and frozen before it met any test set of a board.",
             "It assumes that whether a false label is a candidate depends on the label alone. Under co-occurrence or "
-            "instance noise it takes predictable false candidates for true, so its rates are too low and its "
+            "instance noise it takes predictable false candidates for true, so its rates are mostly too low and its "
             "probabilities too high.",
             "It assumes that a label is absent from most of the rows that it finds least likely.",
             "On tables of a few hundred rows its rates and probabilities are rough. It loses on birds under uniform "
