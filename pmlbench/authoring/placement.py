@@ -15,6 +15,7 @@ from pmlbench.arrays import Binary
 from pmlbench.deep.hooks import Phase
 from pmlbench.deep.inputs import Inputs
 from pmlbench.deep.method import DeepMethod
+from pmlbench.deep.preparation import prepare
 
 META = torch.device("meta")
 _aten = torch.ops.aten
@@ -71,7 +72,7 @@ class _Epoch:
 
 def step_on_meta(method: DeepMethod, inputs: Inputs, candidates: Binary, labels: Binary) -> list[str]:
     """Run every phase's hooks and one step, and return the ways in which a step would wait. A stray tensor raises."""
-    stepper = method._prepare(inputs, candidates, META, 0, labels=labels if method.is_oracle else None)
+    stepper = prepare(method, inputs, candidates, META, 0, labels=labels if method.is_oracle else None)
     waits, width = [], inputs.encoder(standardize=False, tokenize=False)[1]
     for phase in method.phases():
         stepper.phase, epoch = phase, _Epoch(phase, candidates.shape, width)

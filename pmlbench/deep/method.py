@@ -2,8 +2,9 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
+from dataclasses import field
 from types import SimpleNamespace
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -13,16 +14,16 @@ from torch import nn
 
 from pmlbench.arrays import Binary, Floats, as_binary
 from pmlbench.data.splits import hold_out
+from pmlbench.deep.backbones import Backbone
 from pmlbench.deep.batches import logits_of
-from pmlbench.deep.device import Precision, choose_device, fastest_precision
+from pmlbench.deep.device import Precision, choose_device
 from pmlbench.deep.heads import ATTENTION_HEADS, DecoderHead, EncoderAndHead, GroupDecoderHead, HeadName, LinearHead
 from pmlbench.deep.hooks import Batch, Epoch, Output, Phase, State, Step, Task, View
-from pmlbench.deep.inputs import ImageRows, Inputs, as_inputs
+from pmlbench.deep.inputs import as_inputs
 from pmlbench.deep.loop import Loop
 from pmlbench.deep.losses import weighted_bce
 from pmlbench.deep.optimization import OptimizerName, Schedule, build_optimizer
-from pmlbench.deep.seeding import seeded
-from pmlbench.deep.stepping import Stepper
+from pmlbench.deep.preparation import prepare
 from pmlbench.errors import InputError
 from pmlbench.hyperparameters import Auto, Count, Distribution, LogUniform, NonNegative, Positive, ProperFraction, Track
 from pmlbench.method import Method
@@ -61,6 +62,15 @@ class DeepMethod(Method):
     standardize: bool | Auto = "auto"  # centre and scale features, without images
     precision: Precision | Auto = "auto"  # of training; losses and final scores are float32
     compile: bool = False  # train through `torch.compile`
+
+    if TYPE_CHECKING:  # `prepare` sets these. They are no hyper-parameters, so the dataclass must not see them.
+        settings_: SimpleNamespace = field(init=False)
+        model_: nn.Module = field(init=False)
+        state_: State = field(init=False)
+        backbone_: Backbone | None = field(init=False)
+        label_names_: tuple[str, ...] = field(init=False)
+        row_shape_: tuple[int, ...] = field(init=False)
+        rows_: int = field(init=False)
 
     def loss(self, output: Output, batch: Batch) -> torch.Tensor:
         """Return a batch's loss. By default, binary cross-entropy against the candidates."""
@@ -163,10 +173,10 @@ class DeepMethod(Method):
             kept, held = hold_out(len(inputs), seed)
             monitor = Monitor(inputs[held], candidates[held])
             inputs, candidates, labels = inputs[kept], candidates[kept], None if labels is None else labels[kept]
-        stepper = self._prepare(inputs, candidates, choose_device(self.device), seed, label_names, labels)
+        stepper = prepare(self, inputs, candidates, choose_device(self.device), seed, label_names, labels)
         loop = Loop(stepper, monitor, seed)
         loop.run()
-        self.model_: nn.Module = stepper.predictor.eval()
+        self.model_ = stepper.predictor.eval()
         self.selected_ = loop.position.selected
         self.samples_per_second_ = loop.position.samples and loop.position.samples / loop.position.training_seconds
         return self
@@ -199,39 +209,3 @@ class DeepMethod(Method):
         if labels is None or np.shape(labels) != candidates.shape:
             raise InputError(f"{self.name} is an oracle with these settings; pass clean labels [n, C] as labels=.")
         return as_binary(labels, "labels")
-
-    def _prepare(
-        self,
-        inputs: Inputs,
-        candidates: Binary,
-        device: torch.device,
-        seed: int,
-        label_names: Sequence[str] | None = None,
-        labels: Binary | None = None,
-    ) -> Stepper:
-        """Build the model and the state, and put them on `device`."""
-        self.settings_ = settings = SimpleNamespace(**self.resolve(inputs.track) | {"random_state": seed})
-        self.row_shape_ = inputs.row_shape
-        self.n_features_in_, self.rows_ = inputs.row_shape[-1], len(inputs)
-        self.backbone_ = inputs.backbone if isinstance(inputs, ImageRows) else None
-        self.label_names_ = tuple(map(str, range(candidates.shape[1]) if label_names is None else label_names))
-        if settings.precision == "auto":  # a tabular network is too small to gain from mixed precision
-            settings.precision = "float32" if inputs.track == "tabular" else fastest_precision(device)
-        with seeded(device, seed, 0):
-            task = self._task(inputs, candidates, self.label_names_, labels)
-            self.model_, self.state_ = self.build_model(task), State()
-            self.setup(task)
-            return Stepper(self, task, inputs, device, settings.precision)
-
-    def _task(self, inputs: Inputs, candidates: Binary, label_names: tuple[str, ...], labels: Binary | None) -> Task:
-        tokenize = self.takes == "tokens" and self.tokenizes
-        encoder, token_width = inputs.encoder(standardize=self.settings_.standardize, tokenize=tokenize)
-        return Task(
-            track=inputs.track,
-            label_names=label_names,
-            candidates=torch.tensor(candidates, dtype=torch.float32),
-            labels=None if labels is None else torch.tensor(labels, dtype=torch.float32),
-            features=inputs.read() if inputs.track == "tabular" else None,
-            encoder=encoder,
-            token_width=token_width,
-        )

@@ -10,6 +10,7 @@ from pmlbench.deep.backbones import Backbone, bare_backbone
 from pmlbench.deep.hooks import State
 from pmlbench.deep.inputs import FeatureRows, ImageRows, Inputs, TokenRows
 from pmlbench.deep.method import DeepMethod
+from pmlbench.deep.preparation import task_of
 
 _PREDICTING = ("decision_function", "to_probabilities", "predict_proba", "predict")
 
@@ -48,7 +49,7 @@ def rebuild(method: DeepMethod, saved: dict[str, Any]) -> None:
     method.backbone_ = saved["backbone"] and rebuild_backbone(saved["backbone"])
     rows = 1 if saved["state"] is None or method.backbone_ else method.rows_
     blank = np.zeros((method.rows_, len(method.classes_)), np.int32)
-    task = method._task(blank_inputs(method, rows), blank, method.label_names_, blank if method.is_oracle else None)
+    task = task_of(method, blank_inputs(method, rows), blank, blank if method.is_oracle else None)
     method.model_, method.state_ = method.build_model(task), State()
     if saved["state"] is not None:
         method.setup(task)

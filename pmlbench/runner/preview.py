@@ -15,6 +15,7 @@ from pmlbench.data.images import Images
 from pmlbench.data.splits import VALIDATION_PARTS, train_and_test
 from pmlbench.deep.inputs import FeatureRows, ImageRows, Inputs, TokenRows
 from pmlbench.deep.method import DeepMethod
+from pmlbench.deep.preparation import prepare
 from pmlbench.errors import InputError
 from pmlbench.registry import create
 from pmlbench.runner import calibration, materials, plan
@@ -122,7 +123,7 @@ def _model_cost(job: Job, inputs: Inputs, device: torch.device) -> tuple[float, 
     if not isinstance(method, DeepMethod):
         return closed_form, 0
     candidates = np.ones((2, len(data.label_names)), np.int32)
-    stepper = method._prepare(inputs, candidates, torch.device("cpu"), 0, labels=candidates)
+    stepper = prepare(method, inputs, candidates, torch.device("cpu"), 0, labels=candidates)
     with FlopCounterMode(display=False) as counter:
         stepper.model(stepper.load(np.arange(2), np.random.default_rng(0)).inputs)
     settings = method.settings_

@@ -15,6 +15,7 @@ from pmlbench.deep.backbones import Backbone
 from pmlbench.deep.device import choose_device, fastest_precision
 from pmlbench.deep.inputs import ImageRows, TokenRows
 from pmlbench.deep.loop import Loop
+from pmlbench.deep.preparation import prepare
 from pmlbench.metrics.ranking import mean_average_precision
 from pmlbench.monitor import Monitor
 
@@ -53,7 +54,7 @@ def second_phase(inputs):
     """Return PML-CD's own loop, ready for epochs of disambiguation."""
     method = pmlbench.create("pml-cd")
     method.history_ = []
-    stepper = method._prepare(inputs, offered(len(inputs)), DEVICE, 0)
+    stepper = prepare(method, inputs, offered(len(inputs)), DEVICE, 0)
     loop = Loop(stepper, NoValidation(), 0)
     loop.phase = stepper.phase = method.phases()[1]
     loop.number = 1

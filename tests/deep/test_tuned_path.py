@@ -17,6 +17,7 @@ from pmlbench.deep.features import cached_tokens
 from pmlbench.deep.folding import folded
 from pmlbench.deep.inputs import ImageRows
 from pmlbench.deep.layers import Dropout
+from pmlbench.deep.preparation import prepare
 
 from plain_pml_cd import PlainEncoder, PlainHead, plain_loss
 
@@ -42,7 +43,7 @@ def plain_encoder(own):
 def test_logits_and_gradients_equal_the_plain_models():
     own, candidates = backbone(), np.eye(4, 3, dtype=np.int32)
     method = pmlbench.create("pml-cd", width=32, hidden=64, precision="float32", augment=False)
-    stepper = method._prepare(ImageRows(PIXELS, own), candidates, CPU, 0)
+    stepper = prepare(method, ImageRows(PIXELS, own), candidates, CPU, 0)
     ours = stepper.model.eval()
     plain = nn.Sequential(plain_encoder(own), PlainHead(own.token_shape[1], 3, 32, 64)).eval()
 

@@ -11,6 +11,7 @@ from pmlbench.authoring.conformance import check_method
 from pmlbench.authoring.placement import step_on_meta
 from pmlbench.deep.backbones import load_backbone
 from pmlbench.deep.inputs import ImageRows, as_inputs
+from pmlbench.deep.preparation import prepare
 from pmlbench.runner.variants import Draft
 
 NAMES = pmlbench.list_methods()
@@ -105,7 +106,7 @@ def test_a_step_on_the_meta_device_needs_no_synchronisation(name, track, candida
 @pytest.mark.parametrize("kind", [torch.float32, torch.bfloat16, torch.float16])
 def test_losses_and_gradients_are_finite_at_logits_of_a_hundred(name, kind, features):
     candidates, method = np.array([[1, 1, 0, 0]] * 2), quick(name)
-    stepper = method._prepare(as_inputs(features[:2]), candidates, torch.device("cpu"), 0)
+    stepper = prepare(method, as_inputs(features[:2]), candidates, torch.device("cpu"), 0)
     batch = stepper.load(np.arange(2), np.random.default_rng(0))
     embeddings = stepper.forward(batch.inputs).embeddings
     for stepper.phase in method.phases():

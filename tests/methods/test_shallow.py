@@ -8,6 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 import pmlbench
 from pmlbench.deep.inputs import as_inputs
+from pmlbench.deep.preparation import prepare
 from pmlbench.methods import plain
 from pmlbench.shallow.neighbors import nearest_by_cosine
 
@@ -93,7 +94,7 @@ def test_plains_graphs_and_propagation_are_golden(golden, index):
         pmlbench.create("plain", propagation=one, device="cpu", **case["params"]) for one in ("exact", "steps")
     )
     for method in (exact, steps):
-        method._prepare(as_inputs(inputs["X_train"]), candidates.numpy(), torch.device("cpu"), 0)
+        prepare(method, as_inputs(inputs["X_train"]), candidates.numpy(), torch.device("cpu"), 0)
 
     assert_golden(exact.instance_graph_.to_dense(), expected["instance_graph"])
     assert_golden(exact.label_graph_, expected["label_graph"])
