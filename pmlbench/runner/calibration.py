@@ -11,7 +11,7 @@ from pmlbench.registry import create, methods
 from pmlbench.runner.plan import jobs_of, plan
 from pmlbench.runner.session import Outcome, begin, run_suite
 from pmlbench.runner.suite import Suite
-from pmlbench.runner.variants import drafts
+from pmlbench.runner.variants import Draft, drafts
 from pmlbench.store.folder import Store
 from pmlbench.store.record import Record
 from pmlbench.store.spec import ID_LENGTH
@@ -52,7 +52,8 @@ def needs_calibrator(suite: Suite) -> bool:
 
 def collection_for(suite: Suite) -> Suite:
     """Return the runs that teach a suite's calibrator: its own recipe, on VOC."""
-    own = {key: value for key, value in suite.overrides.items() if _concerns_the_method(key)}
+    draft = Draft(METHOD, methods.get(METHOD))
+    own = {assignment: value for assignment, value in suite.overrides.items() if draft.key_set_by(assignment)}
     section = suite.datasets.get(DATASET)
     narrowed = {
         "dataset": [DATASET],
@@ -94,11 +95,6 @@ def train_calibrator(collection: Suite, path: Path) -> dict[str, Any]:
     calibrator = method.pretrain_calibrator(counts, true_counts, _origin(outcome.records))
     calibrator.save(path)
     return dict(calibrator.origin)
-
-
-def _concerns_the_method(assignment: str) -> bool:
-    scope, _, key = assignment.lower().rpartition(".")
-    return scope in ("", "deep", METHOD) and key.replace("-", "_") in methods.get(METHOD).__dataclass_fields__
 
 
 def _origin(records: list[Record]) -> dict[str, Any]:

@@ -34,6 +34,11 @@ class Draft:
         scopes = {"", self.name.lower(), self.method.name.lower(), *[DEEP] * (self.method.takes == "tokens")}
         return scope.lower() in scopes
 
+    def key_set_by(self, assignment: str) -> str | None:
+        """Return the hyper-parameter that `[SCOPE.]KEY` names, if it is one of this variant's."""
+        scope, key = _split(assignment)
+        return _own_key(self.method, key) if self.answers_to(scope) else None
+
     def given(self, track: Track, seed: int = 0, trial: int = 0) -> dict[str, Any]:
         """Return the hyper-parameters that a trial passes to the method."""
         # A stream for each key, so that no other method, key or budget shifts a draw.
@@ -156,9 +161,10 @@ def _check(assignment: str, among: list[Draft], everything: list[Draft]) -> None
 def _for(draft: Draft, assignments: dict[str, Any]) -> dict[str, Any]:
     """Return the assignments that concern a variant. The narrowest scope wins."""
     narrowness = {"": 0, DEEP: 1, draft.method.name.lower(): 2, draft.name.lower(): 3}
-    own = [(*_split(text), value) for text, value in assignments.items() if draft.answers_to(_split(text)[0])]
-    own.sort(key=lambda item: narrowness[item[0].lower()])
-    return {name: value for _, key, value in own if (name := _own_key(draft.method, key))}
+    keys = {text: key for text in assignments if (key := draft.key_set_by(text))}
+    return {
+        keys[text]: assignments[text] for text in sorted(keys, key=lambda text: narrowness[_split(text)[0].lower()])
+    }
 
 
 def _sweep(base: Draft, axes: dict[str, Any]) -> list[Draft]:
