@@ -11,6 +11,7 @@ import numpy as np
 
 from pmlbench.arrays import Binary
 from pmlbench.auditing.judging import Audit
+from pmlbench.data import audit_endings as endings
 from pmlbench.data.dataset import Dataset
 from pmlbench.text import as_csv, matrix_as_csv
 
@@ -83,9 +84,9 @@ class Findings:
         """Return each list as CSV, by the ending of its file's name."""
         pair = ["row", *["name"] * bool(self.row_names), "label", "probability"]
         lists = {
-            ".csv": ([*pair, "kept", "verdict"], self.candidates),
-            "-missing.csv": ([*pair, "verdict"], self.missing),
-            "-labels.csv": ([*self.label_lines[0]], self.label_lines),
+            endings.CANDIDATES: ([*pair, "kept", "verdict"], self.candidates),
+            endings.MISSING: ([*pair, "verdict"], self.missing),
+            endings.LABELS: ([*self.label_lines[0]], self.label_lines),
         }
         return {end: as_csv([keys, *map(dict.values, lines)]) for end, (keys, lines) in lists.items()}
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pmlbench.auditing.findings import Findings
+from pmlbench.data import audit_endings as endings
 from pmlbench.data.images import Images
 from pmlbench.report.writers.page import templates
 
@@ -24,6 +25,7 @@ def page(findings: Findings, stem: str) -> str:
         .render(
             findings=findings,
             stem=stem,
+            endings=endings,
             doubtful=doubtful[:_SHOWN],
             missing=[line for line in findings.missing if not line["verdict"]][:_SHOWN],
             removed=int((audit.candidates > findings.cleaned).sum()),

@@ -1,6 +1,8 @@
 """Reading a user's verdicts: an audit's own list with its `verdict` column filled in, or any such table."""
 
+import logging
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,11 +11,14 @@ import numpy as np
 from pmlbench.arrays import Floats
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.formats import spreadsheet
-from pmlbench.data.formats.cells import MISSING, TRUTH, fold, tidy
+from pmlbench.data.formats.cells import MISSING, TRUTH, fold, numbers, tidy
 from pmlbench.data.formats.spreadsheet import Spreadsheet
 from pmlbench.errors import InputError, unknown_name
 from pmlbench.text import read_text
 
+logger = logging.getLogger(__name__)
+
+_KEPT_IS_NOT_READ = 'its "kept" column was changed, which no audit reads; write true or false under "verdict".'
 _WORDS = {word: value for word, value in TRUTH.items() if word != "x"}  # a cross could mean either
 _WORDS |= dict.fromkeys(("1", "keep", "add", "correct", "right"), 1.0)
 _WORDS |= dict.fromkeys(("0", "remove", "drop", "delete", "wrong"), 0.0)
@@ -25,19 +30,30 @@ def read_verdicts(paths: Sequence[Path], data: Dataset) -> Floats:
     """Return [n, C]: 1 for true, 0 for false, and NaN where there is no verdict."""
     verdicts = np.full((len(data), len(data.label_names)), np.nan)
     for path in paths:
-        for place, row, label, verdict in _Review(path, data).verdicts():
+        review = _Review(path, data)
+        if review.has_edits_of_kept():
+            logger.warning("%s: %s", path, _KEPT_IS_NOT_READ)
+        for place, row, label, verdict in review.verdicts():
             if verdicts[row, label] == 1 - verdict:
                 raise InputError(f"{place}: an earlier line gives this pair the opposite verdict; keep one of them.")
             verdicts[row, label] = verdict
     return verdicts
 
 
-def is_an_audits_list(path: Path) -> bool:
-    """Whether a file has the columns of a list that the audit wrote, and no other."""
+def refuse_to_lose(path: Path, data: Dataset, given: Floats) -> None:
+    """Check that a list about to be written over holds none of the user's work but the `given` verdicts."""
+    if not path.exists():
+        return
     try:
-        return {fold(name) for name in _parse(path).names} <= _OWN_COLUMNS
+        review = _Review(path, data)
     except InputError:
-        return False
+        review = None
+    if review is None or not review.has_only_the_audits_columns():
+        raise InputError(f"{path} is not as an audit wrote it, and would be lost; move it, or give another --out.")
+    if review.has_edits_of_kept():
+        raise InputError(f"{path} would be lost: {_KEPT_IS_NOT_READ}")
+    if any(given[row, label] != verdict for _, row, label, verdict in review.verdicts()):
+        raise InputError(f"{path} holds verdicts that would be lost; give it as --reviewed, with another --out.")
 
 
 def _parse(path: Path) -> Spreadsheet:
@@ -56,24 +72,32 @@ def _is_header(line: str) -> bool:
 
 class _Review:
     def __init__(self, path: Path, data: Dataset) -> None:
-        self._path, self._sheet, self._label_names, row_names = (
-            path,
-            _parse(path),
-            data.label_names,
-            data.names_of_rows(),
-        )
+        self._path, self._sheet = path, _parse(path)
+        self._label_names, row_names = data.label_names, data.names_of_rows()
         self._rows = {number: row for row, number in enumerate(data.numbers_of_rows())}
         self._columns = {fold(name): index for index, name in reversed([*enumerate(self._sheet.names)])}
         self._names, self._labels = _Names(row_names), _Names(data.label_names)
         keys = _NAME_COLUMNS if "row" in self._columns else (*_NAME_COLUMNS, "id")  # beside a row, an id is the line's
         self._name_column = next((key for key in keys if key in self._columns and row_names), None)
 
+    def has_only_the_audits_columns(self) -> bool:
+        return self._columns.keys() <= _OWN_COLUMNS
+
+    def has_edits_of_kept(self) -> bool:
+        """No threshold keeps a label's candidate and drops a likelier one, so only a person can have done so."""
+        kept: dict[str, list[float]] = defaultdict(list)
+        dropped: dict[str, list[float]] = defaultdict(list)
+        for _, line in self._lines() if {"kept", "probability", "label", "verdict"} <= self._columns.keys() else ():
+            probability, _ = numbers([line["probability"].replace(",", ".")], "point")
+            if _plain(line["verdict"]) in MISSING and not np.isnan(probability[0]):
+                (kept if _WORDS.get(_plain(line["kept"])) else dropped)[line["label"]].append(probability[0])
+        return any(min(kept[label]) < max(dropped[label]) for label in kept.keys() & dropped.keys())
+
     def verdicts(self) -> Iterator[tuple[str, int, int, float]]:
         needed = {"label", "verdict", self._name_column or "row"}
         if self._sheet.rows and (lacking := needed - self._columns.keys()):
             raise InputError(f'{self._path} has no column "{min(lacking)}"; give the audit\'s list, filled in.')
-        for (_, number), cells in zip(self._sheet.lines, self._sheet.rows, strict=True):
-            place, line = f"{self._path}, line {number}", {key: cells[index] for key, index in self._columns.items()}
+        for place, line in self._lines():
             if (word := _plain(line["verdict"])) in MISSING:
                 continue
             if word not in _WORDS:
@@ -81,6 +105,10 @@ class _Review:
             if len(labels := self._labels.find(line["label"])) != 1:
                 raise InputError(f"{place}: {unknown_name('label', line['label'], self._label_names)}")
             yield place, self._row(place, line), labels[0], _WORDS[word]
+
+    def _lines(self) -> Iterator[tuple[str, dict[str, str]]]:
+        for (_, number), cells in zip(self._sheet.lines, self._sheet.rows, strict=True):
+            yield f"{self._path}, line {number}", {key: cells[index] for key, index in self._columns.items()}
 
     def _row(self, place: str, line: dict[str, str]) -> int:
         """A name outranks a number, which shifts when rows are added or removed."""

@@ -9,15 +9,13 @@ from pmlbench.arrays import check_threshold
 from pmlbench.auditing.findings import Findings, copy_names
 from pmlbench.auditing.judging import audit
 from pmlbench.auditing.page import page
-from pmlbench.auditing.reviews import is_an_audits_list, read_verdicts
+from pmlbench.auditing.reviews import read_verdicts, refuse_to_lose
+from pmlbench.data import audit_endings as endings
 from pmlbench.data.images import Images
 from pmlbench.deep.device import choose_device
-from pmlbench.errors import InputError
 from pmlbench.files import refuse_to_replace, write_bytes
 from pmlbench.runner import materials, plan, session
 from pmlbench.runner.suite import Suite
-
-_REVIEWABLE = (".csv", "-missing.csv")
 
 
 def audit_files(
@@ -29,13 +27,10 @@ def audit_files(
     session.begin(suite)
     material, data = plan.load(suite, suite.dataset[0])
     verdicts = read_verdicts(reviewed, data)
-    lists, cleaned = [Path(f"{stem}{end}") for end in (*_REVIEWABLE, "-labels.csv")], Path(f"{stem}-cleaned")
+    lists, cleaned = [Path(f"{stem}{end}") for end in endings.LISTS], Path(f"{stem}{endings.CLEANED}")
     refuse_to_replace([*lists, *(cleaned / name for name in copy_names(data.files))], [*data.files, *reviewed])
-    for path in filter(Path.exists, lists[: len(_REVIEWABLE)]):
-        if not is_an_audits_list(path):
-            raise InputError(f"{path} is not as an audit wrote it, and would be lost; move it, or give another --out.")
-        if (~np.isnan(read_verdicts([path], data)) & np.isnan(verdicts)).any():
-            raise InputError(f"{path} holds verdicts that would be lost; give it as --reviewed, with another --out.")
+    for end in (endings.CANDIDATES, endings.MISSING):
+        refuse_to_lose(Path(f"{stem}{end}"), data, verdicts)
 
     track = "frozen" if isinstance(data.inputs, Images) else "tabular"
     material, protocol = plan.protocol_of(suite.with_flags(track=track), material, data)
@@ -43,7 +38,7 @@ def audit_files(
     features = materials.reader(material, protocol, "features", rows, choose_device(suite.device[0]))(rows)
     result = audit(features, data.offered, verdicts=verdicts, folds=suite.folds, seed=seed)
     findings = Findings(data, result, threshold, missing_threshold)
-    texts = findings.as_lists() | {".html": page(findings, stem.name)}
+    texts = findings.as_lists() | {endings.PAGE: page(findings, stem.name)}
     files = {Path(f"{stem}{end}"): text.encode() for end, text in texts.items()}
     for path, content in (files | {cleaned / name: own for name, own in findings.cleaned_files().items()}).items():
         write_bytes(path, content)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from pmlbench.cli.flags import DEVICE, INPUTS, READING, RECIPE, given, only, with_flags
+from pmlbench.data import audit_endings as endings
 from pmlbench.text import counted
 
 logger = logging.getLogger(__name__)
@@ -34,7 +35,8 @@ def audit(
     from pmlbench.auditing.session import audit_files
     from pmlbench.runner.suite import load_suite
 
-    stem = out.with_suffix("") if out.suffix.lower() in (".csv", ".html") and not out.is_dir() else out / "audit"
+    named = (endings.CANDIDATES, endings.PAGE)
+    stem = out.with_suffix("") if out.suffix.lower() in named and not out.is_dir() else out / "audit"
     suite = load_suite(None, **given(flags), dataset=[dataset], folds=folds)
     found = audit_files(
         suite, stem, reviewed or [], threshold=threshold, missing_threshold=missing_threshold, seed=seed
@@ -42,11 +44,11 @@ def audit(
     if found.caution:
         logger.warning("%s", found.caution)
     removed = sum(line["removed"] for line in found.label_lines)
-    print(f"{stem}.csv: {counted(len(found.candidates), 'candidate')}, most doubtful first")
-    print(f"{stem}-missing.csv: {counted(len(found.missing), 'label')} that may be missing")
-    print(f"{stem}-labels.csv: noise rates; {counted(len(found.audit.unjudged), 'label')} could not be judged")
-    print(f"{stem}-cleaned: a copy without {counted(removed, 'candidate')}, at a threshold of {threshold:g}")
-    print(f"{stem}.html: the report. A mistake that was made consistently will escape it.")
+    print(f"{stem}{endings.CANDIDATES}: {counted(len(found.candidates), 'candidate')}, most doubtful first")
+    print(f"{stem}{endings.MISSING}: {counted(len(found.missing), 'label')} that may be missing")
+    print(f"{stem}{endings.LABELS}: noise rates; {counted(len(found.audit.unjudged), 'label')} could not be judged")
+    print(f"{stem}{endings.CLEANED}: a copy without {counted(removed, 'candidate')}, at a threshold of {threshold:g}")
+    print(f"{stem}{endings.PAGE}: the report. A mistake that was made consistently will escape it.")
 
 
 @with_flags(only(RECIPE, "set"), INPUTS, READING, DEVICE)

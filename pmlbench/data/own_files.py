@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pmlbench.arrays import Binary, Indices
+from pmlbench.data import audit_endings
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.formats import containers, delimited, read_table, spreadsheet, with_test_file
 from pmlbench.data.formats.cells import fold, is_image_name, is_number
@@ -65,19 +66,19 @@ def list_images(path: Path, options: TableOptions) -> dict[str, Path]:
 def _label_file(folder: Path) -> Path:
     files = [path for place in (folder, folder / "annotations") if place.is_dir() for path in sorted(place.iterdir())]
     found = [path for path in files if path.suffix.lower() in _LABEL_FILES + _TABLES and path.name[0] != "."]
-    audits = [path.name.removesuffix("-missing.csv") for path in found if path.name.endswith("-missing.csv")]
-    written = {
-        f"{stem}{end}.csv"
-        for stem in audits
-        for end in ("", "-missing", "-labels")
-        if (folder / f"{stem}.html").exists()
-    }
-    found = [path for path in found if path.name not in written]  # by `pmlbench audit`
+    audited = _audit_lists(folder)
+    found = [path for path in found if path not in audited]
     tests = {test for path in found for test in with_test_file(path, None)[1][1:]}
     if len(found := [path for path in found if path not in tests]) != 1:
         seen = f"several ({', '.join(path.name for path in found[:3])})" if found else "none"
         raise InputError(f"{folder} should hold one CSV or JSON file of labels, but has {seen}; give that file's path.")
     return found[0]
+
+
+def _audit_lists(folder: Path) -> set[Path]:
+    stems = [path.name.removesuffix(audit_endings.MISSING) for path in folder.glob(f"*{audit_endings.MISSING}")]
+    reported = [stem for stem in stems if (folder / f"{stem}{audit_endings.PAGE}").exists()]
+    return {folder / f"{stem}{ending}" for stem in reported for ending in audit_endings.LISTS}
 
 
 def _may_list_images(path: Path, folder: Path | None) -> bool:

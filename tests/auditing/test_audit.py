@@ -156,6 +156,30 @@ def test_nothing_of_the_users_is_written_over(cli, table, flags, words):
     assert {path: path.read_bytes() for path in Path().glob("*.csv")} == before
 
 
+def test_a_change_to_the_kept_column_is_neither_lost_nor_silently_ignored(cli, table):
+    cli("audit", *table)
+    untouched = cli("audit", *table, "--reviewed", "audit.csv", "--out", "second")
+    edited = Path("audit.csv").read_text().replace(',0,""', ',1,""', 1)
+    Path("audit.csv").write_text(edited)
+
+    again, reviewed = cli("audit", *table), cli("audit", *table, "--reviewed", "audit.csv", "--out", "second")
+
+    assert [one.status for one in (untouched, again, reviewed)] == [0, 2, 0]
+    assert ['"kept" column was changed' in one.err for one in (untouched, again, reviewed)] == [False, True, True]
+    assert Path("audit.csv").read_text() == edited
+
+
+def test_a_verdict_is_not_written_over_by_its_opposite(cli, table):
+    cli("audit", *table)
+    doubted, _ = review("audit.csv")
+    Path("other.csv").write_text(Path("audit.csv").read_text().replace(",TRUE", ",false"))
+
+    result = cli("audit", *table, "--reviewed", "other.csv")
+
+    assert (result.status, "verdicts that would be lost" in result.err) == (2, True)
+    assert lines("audit.csv")[-1] == doubted
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
