@@ -16,6 +16,9 @@ from pmlbench.store.folder import LOG, Store
 
 
 def serve(parent: Connection) -> None:
+    # torch would import this during the first run, which takes seconds of that run's timeout.
+    import torch._inductor.config  # noqa: F401
+
     from pmlbench.registry import load_plugins
     from pmlbench.runner.execute import attempt, describe
 

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ import pmlbench
 from pmlbench.store.folder import Store
 
 PLUGIN = """
-import ctypes, os, signal, subprocess, time
+import ctypes, os, signal, subprocess, sys, time
 import pmlbench
 
 def method(name, action):
@@ -32,6 +33,11 @@ def hang():
         print("child", subprocess.Popen(["sleep", "600"]).pid, file=file)
     ctypes.PyDLL(None).sleep(600)  # holds the interpreter lock
 
+def list_late_imports(before=set(sys.modules)):
+    with open("late", "w") as file:
+        print(*(name for name in sys.modules.keys() - before if name.startswith("torch")), file=file)
+
+method("looks", list_late_imports)
 method("raises", lambda: 1 / 0)
 method("killed", lambda: os.kill(os.getpid(), signal.SIGKILL))
 method("segfaults", lambda: ctypes.string_at(0))
@@ -49,7 +55,10 @@ def flags(table_file):
 
 def start(*arguments):
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
-    return subprocess.Popen([sys.executable, "-m", "pmlbench", "run", *arguments], env=environment)
+    # A script's background job ignores Ctrl-C, and so would the command that it starts.
+    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = [sys.executable, "-m", "pmlbench", "run", *arguments]
+    return subprocess.Popen(command, env=environment, preexec_fn=heed_interrupts)
 
 
 def wait_until(condition, seconds=120):
@@ -93,6 +102,12 @@ def test_a_run_that_raises_dies_or_hangs_fails_alone_and_is_tried_again(cli, fla
     assert "ZeroDivisionError" in again.err
     assert [name for name, _ in attempts() if name in ("raises", "naps")] == ["raises", "naps", "raises"]
     wait_until(lambda: not any(is_alive(pid) for _, pid in attempts()), 10)
+
+
+def test_importing_torch_is_no_part_of_a_runs_time(cli, flags):
+    assert cli("run", *flags, "--method", "looks", "--seeds", 1).status == 0
+
+    assert Path("late").read_text().split() == []
 
 
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
