@@ -88,6 +88,19 @@ def weighting() -> str:
     return table(["weighting", "linear: weight ECE", "mAP", "decoder: weight ECE", "mAP"], rows)
 
 
+def transfer() -> str:
+    rows = []
+    for dataset, ours in runs("tabular", "first").groupby("dataset"):
+        noise = "given" if "given" in set(ours["noise"]) else RATES[1]
+        row = [str(dataset)]
+        for name in ("pml-cd-linear", "pml-cd"):
+            weights, confidences = (by_seed(ours, name, noise, key) for key in ("weight_ece", "confidence_ece"))
+            row += [f"{weights.mean():.1f}", gap(weights, confidences)]
+        rows.append([*row, gap(by_seed(ours, "pml-cd-linear", noise), by_seed(ours, "bce", noise))])
+    headings = ["linear: weight ECE", "− confidences'", "decoder: weight ECE", "− confidences'", "linear: mAP − `bce`"]
+    return table(["data", *headings], sorted(rows, key=lambda row: row[0].lower()))
+
+
 def tuning() -> str:
     tuned, first = runs("voc-frozen"), runs("voc-frozen", "first")
     rows = [
@@ -111,14 +124,15 @@ def selection() -> str:
     return table(["gain at 0.8", "all rows, and the epoch by the test set", "the trial by the test set"], rows)
 
 
-TABLES: list[Callable[[], str]] = [beside_the_paper, leads, parts, weighting, tuning, selection]
+TABLES: list[Callable[[], str]] = [beside_the_paper, leads, parts, weighting, transfer, tuning, selection]
 
 
 def render() -> str:
     text = PAGE.read_text(encoding="utf-8")
     for make in TABLES:
         mark = f"<!-- {make.__name__} -->\n\n"
-        text = re.sub(rf"{mark}(\|.*\n)*", mark + make(), text)
+        # Without the empty line, the next paragraph would be a row of the table.
+        text = re.sub(rf"{mark}(\|.*\n)*\n*", f"{mark}{make()}\n", text)
     return text
 
 
