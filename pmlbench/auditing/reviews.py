@@ -18,7 +18,7 @@ from pmlbench.text import read_text
 
 logger = logging.getLogger(__name__)
 
-_KEPT_IS_NOT_READ = 'its "kept" column was changed, which no audit reads; write true or false under "verdict".'
+_KEPT_IS_NOT_READ = 'its "kept" column was changed, or a verdict removed. An audit reads only the "verdict" column.'
 _WORDS = {word: value for word, value in TRUTH.items() if word != "x"}  # a cross could mean either
 _WORDS |= dict.fromkeys(("1", "keep", "add", "correct", "right"), 1.0)
 _WORDS |= dict.fromkeys(("0", "remove", "drop", "delete", "wrong"), 0.0)
@@ -51,7 +51,7 @@ def refuse_to_lose(path: Path, data: Dataset, given: Floats) -> None:
     if review is None or not review.has_only_the_audits_columns():
         raise InputError(f"{path} is not as an audit wrote it, and would be lost; move it, or give another --out.")
     if review.has_edits_of_kept():
-        raise InputError(f"{path} would be lost: {_KEPT_IS_NOT_READ}")
+        raise InputError(f"{path} would be lost, so give another --out: {_KEPT_IS_NOT_READ}")
     if any(given[row, label] != verdict for _, row, label, verdict in review.verdicts()):
         raise InputError(f"{path} holds verdicts that would be lost; give it as --reviewed, with another --out.")
 
@@ -84,7 +84,7 @@ class _Review:
         return self._columns.keys() <= _OWN_COLUMNS
 
     def has_edits_of_kept(self) -> bool:
-        """No threshold keeps a label's candidate and drops a likelier one, so only a person can have done so."""
+        """No threshold keeps a label's candidate and drops a likelier one, so an edit or a removed verdict did."""
         kept: dict[str, list[float]] = defaultdict(list)
         dropped: dict[str, list[float]] = defaultdict(list)
         for _, line in self._lines() if {"kept", "probability", "label", "verdict"} <= self._columns.keys() else ():
