@@ -85,12 +85,15 @@ class _Review:
 
     def has_edits_of_kept(self) -> bool:
         """No threshold keeps a label's candidate and drops a likelier one, so an edit or a removed verdict did."""
+        if not {"kept", "probability", "label", "verdict"} <= self._columns.keys():
+            return False
+        lines = [line for _, line in self._lines() if _plain(line["verdict"]) in MISSING]
+        probabilities, _ = numbers([line["probability"].replace(",", ".") for line in lines], "point")
         kept: dict[str, list[float]] = defaultdict(list)
         dropped: dict[str, list[float]] = defaultdict(list)
-        for _, line in self._lines() if {"kept", "probability", "label", "verdict"} <= self._columns.keys() else ():
-            probability, _ = numbers([line["probability"].replace(",", ".")], "point")
-            if _plain(line["verdict"]) in MISSING and not np.isnan(probability[0]):
-                (kept if _WORDS.get(_plain(line["kept"])) else dropped)[line["label"]].append(probability[0])
+        for line, probability in zip(lines, probabilities, strict=True):
+            if not np.isnan(probability):
+                (kept if _WORDS.get(_plain(line["kept"])) else dropped)[line["label"]].append(probability)
         return any(min(kept[label]) < max(dropped[label]) for label in kept.keys() & dropped.keys())
 
     def verdicts(self) -> Iterator[tuple[str, int, int, float]]:

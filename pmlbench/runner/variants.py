@@ -162,9 +162,8 @@ def _for(draft: Draft, assignments: dict[str, Any]) -> dict[str, Any]:
     """Return the assignments that concern a variant. The narrowest scope wins."""
     narrowness = {"": 0, DEEP: 1, draft.method.name.lower(): 2, draft.name.lower(): 3}
     keys = {text: key for text in assignments if (key := draft.key_set_by(text))}
-    return {
-        keys[text]: assignments[text] for text in sorted(keys, key=lambda text: narrowness[_split(text)[0].lower()])
-    }
+    widest_first = sorted(keys, key=lambda text: narrowness[_split(text)[0].lower()])
+    return {keys[text]: assignments[text] for text in widest_first}
 
 
 def _sweep(base: Draft, axes: dict[str, Any]) -> list[Draft]:
