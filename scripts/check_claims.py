@@ -1,4 +1,4 @@
-"""Rewrite the tables of docs/reproduction.md from the records under leaderboard/."""
+"""Rewrite the manual's tables of results from the records under leaderboard/."""
 
 import re
 import tomllib
@@ -12,7 +12,6 @@ from scipy import stats
 import pmlbench
 
 ROOT = Path(__file__).parents[1]
-PAGE = ROOT / "docs" / "reproduction.md"
 RATES = ["uniform:0.2", "uniform:0.4", "uniform:0.6", "uniform:0.8"]
 HIGH = RATES[-1]
 
@@ -124,17 +123,37 @@ def selection() -> str:
     return table(["gain at 0.8", "all rows, and the epoch by the test set", "the trial by the test set"], rows)
 
 
-TABLES: list[Callable[[], str]] = [beside_the_paper, leads, parts, weighting, transfer, tuning, selection]
+def pml_em_on_tables() -> str:
+    ours = runs("tabular")
+    means = 100 * ours.groupby(["dataset", "noise", "method"])["map"].mean().unstack()
+    margins = means["pml-em"] - means.drop(columns="pml-em").max(axis=1)
+    ranks = means.rank(axis=1, ascending=False)["pml-em"]
+    rows = []
+    for dataset, uniform in ours[(ours["method"] == "pml-em") & (ours["noise"] == RATES[1])].groupby("dataset"):
+        settings = [(dataset, f"{noise}:0.4") for noise in ("uniform", "cooccurrence", "instance")]
+        places = [f"{ranks[setting]:g} ({margins[setting]:+.1f})" for setting in settings]
+        ece, rate = 100 * uniform["ece"].mean(), uniform["estimated_noise_rate"].mean()
+        rows.append([str(dataset), *places, f"{ece:.1f}", f"{rate:.3f}"])
+    return table(["data", "uniform", "co-occurrence", "instance", "uniform: test ECE", "estimated rate"], rows)
 
 
-def render() -> str:
-    text = PAGE.read_text(encoding="utf-8")
-    for make in TABLES:
+PAGES: dict[Path, list[Callable[[], str]]] = {
+    ROOT / "docs" / "reproduction.md": [beside_the_paper, leads, parts, weighting, transfer, tuning, selection],
+    ROOT / "docs" / "pml-em.md": [pml_em_on_tables],
+}
+
+
+def render(page: Path) -> str:
+    text = page.read_text(encoding="utf-8")
+    for make in PAGES[page]:
         mark = f"<!-- {make.__name__} -->\n\n"
+        if mark not in text:
+            raise ValueError(f"{page} lacks the line {mark.strip()}, followed by an empty one.")
         # Without the empty line, the next paragraph would be a row of the table.
         text = re.sub(rf"{mark}(\|.*\n)*\n*", f"{mark}{make()}\n", text)
     return text
 
 
 if __name__ == "__main__":
-    PAGE.write_text(render(), encoding="utf-8")
+    for page in PAGES:
+        page.write_text(render(page), encoding="utf-8")

@@ -51,11 +51,17 @@ def test_a_pages_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("name", ["render_cards.py", "check_claims.py"])
-def test_a_rendered_page_is_current(name):
-    script = runpy.run_path(str(ROOT / "scripts" / name))
+def test_the_method_cards_are_current():
+    script = runpy.run_path(str(ROOT / "scripts" / "render_cards.py"))
 
     assert script["PAGE"].read_text(encoding="utf-8") == script["render"]()
+
+
+def test_the_tables_of_results_are_what_the_records_give():
+    script = runpy.run_path(str(ROOT / "scripts" / "check_claims.py"))
+
+    for page in script["PAGES"]:
+        assert page.read_text(encoding="utf-8") == script["render"](page)
 
 
 def test_the_citation_names_this_version():
