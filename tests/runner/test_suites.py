@@ -87,7 +87,7 @@ def test_the_paper_suite_has_the_papers_recipe_and_flags_narrow_it():
         ("voc-frozen", 468),
         ("voc-ablations", 48),
         ("voc-selection", 12),
-        ("voc-finetune", 4),
+        ("voc-finetune", 5),
         ("tabular", 3705),
     ],
 )
