@@ -64,5 +64,15 @@ def test_the_tables_of_results_are_what_the_records_give():
         assert page.read_text(encoding="utf-8") == script["render"](page)
 
 
+def test_a_page_that_lost_a_tables_mark_is_refused(tmp_path):
+    script = runpy.run_path(str(ROOT / "scripts" / "check_claims.py"))
+    page = tmp_path / "page.md"
+    page.write_text("| a table typed by hand |\n")
+    script["PAGES"][page] = [script["leads"]]
+
+    with pytest.raises(ValueError, match="lacks the line <!-- leads -->"):
+        script["render"](page)
+
+
 def test_the_citation_names_this_version():
     assert f"\nversion: {pmlbench.__version__}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")
