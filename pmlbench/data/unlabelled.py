@@ -36,6 +36,9 @@ def read_features(path: Path, schema: Schema, options: TableOptions) -> tuple[Fl
     if np.isinf(features).any():
         row = np.isinf(features).any(axis=1).argmax() + 1
         raise InputError(f"{path}, row {row}: found an infinite value; give a finite one, or mark it as missing.")
+    if len(blank := np.flatnonzero(np.isnan(features).all(axis=1))):  # such as a note, or a line of units
+        place, count = f"{path}, row {blank[0] + 1}", counted(len(blank), "such row")
+        logger.warning("%s has no value for any feature, so its prediction says nothing (%s).", place, count)
     return features, names
 
 
@@ -55,7 +58,7 @@ def _from_sheet(
         logger.warning("%s: %s", path, problem)
     left, wanted = undropped(path, sheet, options), {cells.fold(name) for name in schema.names}
     ids = [index for index, name in left.items() if cells.fold(name) not in wanted and is_id(sheet, index)]
-    chosen = _match(path, {index: name for index, name in left.items() if index not in ids}, schema, named=sheet.named)
+    chosen = _match(path, {index: name for index, name in left.items() if index not in ids}, schema, sheet)
     numeric = [index for index, (_, levels) in zip(chosen, schema.columns, strict=True) if levels is None]
     found = ((sheet.cells(index), sheet.place(index)) for index in numeric)
     mark = options.decimal or cells.decimal_mark(found, expects_point=sheet.delimiter != ";")
@@ -66,10 +69,10 @@ def _from_sheet(
     return columns.as_features(path, len(sheet.rows), typed)[0], tuple(sheet.cells(ids[0])) if ids else ()
 
 
-def _match(path: Path, names: dict[int, str], schema: Schema, *, named: bool) -> list[int]:
+def _match(path: Path, names: dict[int, str], schema: Schema, sheet: Spreadsheet) -> list[int]:
     """Return the column of each of the model's features: by name or, where either side has no names, in order."""
     places: dict[str, list[int]] = {}
-    wanted = set(schema.names)
+    wanted, named = set(schema.names), sheet.named
     for index, name in names.items():
         places.setdefault(name if name in wanted else cells.fold(name), []).append(index)
     lacking = [name for name in schema.names if name not in places and cells.fold(name) not in places]
@@ -86,7 +89,9 @@ def _match(path: Path, names: dict[int, str], schema: Schema, *, named: bool) ->
     chosen = []
     for name in schema.names:
         if not (found := places.get(name) or places.get(cells.fold(name))):
-            raise InputError(f'{path} has no column "{name}", which the model was fitted on; add or rename it.')
+            line = sheet.line_below_titles
+            cure = "add or rename it" + (f", or give --header if line {line} is not the header" if line else "")
+            raise InputError(f'{path} has no column "{name}", which the model was fitted on; {cure}.')
         chosen.append(found.pop(0))
     return chosen
 

@@ -148,7 +148,24 @@ def test_files_with_no_header_are_matched_only_where_that_is_certain(cli, featur
 
 
 def test_a_row_of_empty_cells_is_not_dropped_in_silence(cli, frame):
-
     frame.reindex([0, -1, 2]).to_csv("new.csv", index=False)
 
     assert "line 3 holds only empty cells" in cli("predict", "model.safetensors", "new.csv").err
+
+
+def test_a_row_with_no_features_is_not_scored_in_silence(cli, frame):
+    raw = pmlbench.read_table("train.csv", -4).features[:3]
+    raw[2] = np.nan
+    np.savez("new.npz", features=raw)
+    pd.concat([frame[:2], pd.DataFrame({"id": ["checked in May"]})]).to_csv("new.csv", index=False)
+
+    for name in ("new.csv", "new.npz"):
+        assert "row 3 has no value for any feature" in cli("predict", "model.safetensors", name).err
+    assert "no value" not in cli("predict", "model.safetensors", "train.csv").err
+
+
+def test_a_line_of_units_that_hides_the_header_is_named(cli, frame):
+    header, *rows = frame[:5].to_csv(index=False).splitlines()
+    Path("new.csv").write_text("\n".join([header, ",".join(["cm"] * frame.shape[1]), *rows]))
+
+    assert "--header if line 2 is not the header" in cli("predict", "model.safetensors", "new.csv").err

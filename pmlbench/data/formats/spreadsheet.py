@@ -31,6 +31,7 @@ class Spreadsheet:
     reading: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     named: bool = True  # false where there is no header
+    line_below_titles: int | None = None  # of a header that is not the first line
     first_test_row: int | None = None
 
     def cells(self, column: int) -> list[str]:
@@ -79,6 +80,7 @@ def _parse(path: Path, text: str, header: int | None) -> Spreadsheet:
         # R leaves out the name of its first column, and NumPy marks the header as a comment.
         names = [""] * (len(first) == width - 1 and bool(body) and all(row[-1] for _, row in body[:5]))
         names += [first[0].removeprefix("#").strip(), *first[1:]]
+        sheet.line_below_titles = number if opening.titles else None
         sheet.problems += [f"line {number} was taken as the header; if it is data, give --header 0."] * opening.doubtful
     else:
         sheet.reading.append("there is no header")
