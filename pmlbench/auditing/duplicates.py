@@ -1,34 +1,68 @@
 """Groups of near-duplicate rows. A copy in another fold would vouch for a row's mistakes."""
 
+import logging
+
 import numpy as np
 import torch
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from pmlbench.arrays import Indices
+from pmlbench.arrays import Floats, Indices
 from pmlbench.shallow.cross_fitting import UnitRows
 from pmlbench.shallow.neighbors import nearest_by_cosine
+
+logger = logging.getLogger(__name__)
 
 _NEIGHBORS = 10
 _GAPS = (0.1, 0.02, 4e-3, 8e-4, 1e-5)  # one minus the cosine; the last is rounding error
 _LARGEST_SHARE = 0.05
+_BURSTS_SHARE = 0.2  # beyond it, large tight groups are more likely the data's classes than copies
 
 
 def near_duplicates(features: torch.Tensor) -> Indices:
     """Return each row's group [n], from 0. Rows are linked where their cosine, once centred, passes 0.9.
 
-    Among few features such links chain unrelated rows, so the bar rises until no group holds a twentieth of them.
+    Among few features such links chain unrelated rows, so the bar rises until no chain holds a twentieth of them.
+    It does not rise in a burst, whose rows pass it on average and not just link by link.
     """
+    directions = _directions(features)
+    cosines, others = (part.numpy() for part in nearest_by_cosine(directions, _NEIGHBORS))
+    _, firsts, copies = np.unique(features.numpy(), axis=0, return_index=True, return_inverse=True)
+    copies, size, directions = copies.ravel(), len(firsts), directions[firsts]
+    bars, parted = np.full(size, 1 - _GAPS[0]), np.zeros(size, bool)
+    for gap in _GAPS[1:]:
+        groups = _linked(cosines, others, copies, bars)
+        large = np.bincount(groups)[groups] > max(_LARGEST_SHARE * size, _NEIGHBORS)
+        in_burst = _mean_cosines(directions, groups) > bars
+        if (large & in_burst).mean() > _BURSTS_SHARE:
+            parted, in_burst = parted | (large & in_burst), in_burst & ~large
+        if in_burst[large].all():
+            break
+        bars[~in_burst] = 1 - gap
+    if parted.any():
+        logger.warning(
+            "%d rows form groups of near-copies too large for one fold. They may vouch for each other's mistakes.",
+            parted[copies].sum(),
+        )
+    return _linked(cosines, others, copies, bars)[copies]
+
+
+def _directions(features: torch.Tensor) -> torch.Tensor:
     rows = UnitRows(features.shape[1]).fit(features)
     # With its padding as one more feature, a row's length tells in its direction.
-    padded = torch.cat([features - rows.mean, rows.padding.sqrt().expand(len(features), 1)], dim=1)
-    cosines, others = (part.numpy() for part in nearest_by_cosine(padded, _NEIGHBORS))
-    copies = np.unique(features.numpy(), axis=0, return_inverse=True)[1].ravel()
-    size = copies.max() + 1
-    for gap in _GAPS:
-        own, place = np.nonzero(cosines > 1 - gap)
-        links = coo_array((np.ones(len(own)), (copies[own], copies[others[own, place]])), shape=(size, size))
-        groups = connected_components(links, directed=False)[1]
-        if np.bincount(groups).max() <= max(_LARGEST_SHARE * size, _NEIGHBORS):
-            break
-    return groups[copies]
+    return torch.cat([features - rows.mean, rows.padding.sqrt().expand(len(features), 1)], dim=1)
+
+
+def _linked(cosines: Floats, others: Indices, copies: Indices, bars: Floats) -> Indices:
+    """Return the group of each distinct row, given every row's neighbours [n, k] and each distinct row's bar."""
+    own, place = np.nonzero(cosines > bars[copies, None])
+    links = coo_array((np.ones(len(own)), (copies[own], copies[others[own, place]])), shape=(len(bars), len(bars)))
+    return connected_components(links, directed=False)[1]
+
+
+def _mean_cosines(directions: torch.Tensor, groups: Indices) -> Floats:
+    """Return for each row the mean cosine between two rows of its group, or infinity if it is alone."""
+    units, sizes = torch.nn.functional.normalize(directions), np.bincount(groups)
+    sums = units.new_zeros(len(sizes), units.shape[1]).index_add(0, torch.tensor(groups), units)
+    totals, pairs = sums.square().sum(dim=1).numpy() - sizes, sizes * (sizes - 1)
+    return np.divide(totals, pairs, out=np.full(len(sizes), np.inf), where=pairs > 0)[groups]
