@@ -1,5 +1,6 @@
 """An audit from files to files. It never writes over an input, or over verdicts that it was not given."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,9 +14,13 @@ from pmlbench.auditing.reviews import read_verdicts, refuse_to_lose
 from pmlbench.data import audit_endings as endings
 from pmlbench.data.images import Images
 from pmlbench.deep.device import choose_device
+from pmlbench.errors import InputError
 from pmlbench.files import refuse_to_replace, write_bytes
 from pmlbench.runner import materials, plan, session
 from pmlbench.runner.suite import Suite
+from pmlbench.text import read_text
+
+_OWN_MARKS = {endings.LABELS: r"\A.*\bleft_alone_because\W*$", endings.PAGE: "<title>Audit of "}
 
 
 def audit_files(
@@ -27,10 +32,12 @@ def audit_files(
     session.begin(suite)
     material, data = plan.load(suite, suite.dataset[0])
     verdicts = read_verdicts(reviewed, data)
-    lists, cleaned = [Path(f"{stem}{end}") for end in endings.LISTS], Path(f"{stem}{endings.CLEANED}")
-    refuse_to_replace([*lists, *(cleaned / name for name in copy_names(data.files))], [*data.files, *reviewed])
+    outputs = [Path(f"{stem}{end}") for end in (*endings.LISTS, endings.PAGE)]
+    cleaned = Path(f"{stem}{endings.CLEANED}")
+    refuse_to_replace([*outputs, *(cleaned / name for name in copy_names(data.files))], [*data.files, *reviewed])
     for end in (endings.CANDIDATES, endings.MISSING):
         refuse_to_lose(Path(f"{stem}{end}"), data, verdicts)
+    _refuse_namesakes(stem)
 
     track = "frozen" if isinstance(data.inputs, Images) else "tabular"
     material, protocol = plan.protocol_of(suite.with_flags(track=track), material, data)
@@ -43,3 +50,10 @@ def audit_files(
     for path, content in (files | {cleaned / name: own for name, own in findings.cleaned_files().items()}).items():
         write_bytes(path, content)
     return findings
+
+
+def _refuse_namesakes(stem: Path) -> None:
+    """The user never typed these files' names, and may have others of their own under them."""
+    for end, mark in _OWN_MARKS.items():
+        if (path := Path(f"{stem}{end}")).exists() and not re.search(mark, read_text(path), re.MULTILINE):
+            raise InputError(f"{path} is not as an audit wrote it, and would be lost; move it, or give another --out.")

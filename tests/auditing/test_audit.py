@@ -71,6 +71,19 @@ def test_copies_share_a_fold_and_do_not_vouch_for_each_other():
     assert np.array_equal(found.cleaned(0.99), candidates)
 
 
+@pytest.mark.parametrize(("burst", "stays_whole"), [(30, True), (200, False)])
+def test_a_burst_of_copies_does_not_part_other_copies(burst, stays_whole, caplog):
+    draws = np.random.default_rng(0)
+    originals = np.r_[np.arange(300), np.arange(100), [299] * burst]
+    features = draws.normal(size=(300, 200))[originals] + draws.normal(size=(len(originals), 200)) / 10
+
+    found = pmlbench.audit(features, features[:, :3] > 1)
+
+    assert np.array_equal(found.folds[:100], found.folds[300:400])
+    assert (len(set(found.folds[400:])) == 1) == stays_whole
+    assert ("201 rows form groups of near-copies" in caplog.text) != stays_whole
+
+
 def test_rows_with_few_features_are_not_chained_into_one_group():
     features = np.random.default_rng(0).normal(size=(1000, 2))
 
@@ -167,6 +180,16 @@ def test_a_change_to_the_kept_column_is_neither_lost_nor_silently_ignored(cli, t
     assert [one.status for one in (untouched, again, reviewed)] == [0, 2, 0]
     assert ['"kept" column was changed' in one.err for one in (untouched, again, reviewed)] == [False, True, True]
     assert Path("audit.csv").read_text() == edited
+
+
+@pytest.mark.parametrize("name", ["mine-labels.csv", "mine-missing.csv", "mine.html"])
+def test_a_file_that_only_shares_an_outputs_name_is_not_written_over(cli, table, name):
+    Path(name).write_text("my,own\n1,2\n")
+
+    result = cli("audit", *table, "--out", "mine.csv")
+
+    assert (result.status, f"{name} is not as an audit wrote it" in result.err) == (2, True)
+    assert Path(name).read_text() == "my,own\n1,2\n"
 
 
 def test_a_verdict_is_not_written_over_by_its_opposite(cli, table):
