@@ -129,6 +129,7 @@ class Method(ClassifierMixin, BaseEstimator):
     def check_features(self, features: Any) -> Floats:
         """Check the argument of `decision_function` against what `begin_fit` saw."""
         check_is_fitted(self)
+        self._check_names(features)
         features = as_finite(features, "features")
         if features.shape[1] != self.n_features_in_:
             raise InputError(
@@ -143,6 +144,16 @@ class Method(ClassifierMixin, BaseEstimator):
             self.__dict__.pop(key, None)
             if (names := tuple(getattr(frame, "columns", ()))) and all(isinstance(name, str) for name in names):
                 setattr(self, key, names if frame is candidates else np.array(names, object))
+
+    def _check_names(self, features: Any) -> None:
+        """Refuse a data frame whose columns are not those of the frame that was fitted, in their order."""
+        found, fitted = getattr(features, "columns", ()), getattr(self, "feature_names_in_", ())
+        for number, (name, expected) in enumerate(zip(found, fitted, strict=False), 1):
+            if isinstance(name, str) and name != expected:
+                raise InputError(
+                    f'column {number} is "{name}", but the method was fitted with "{expected}" there; '
+                    "give the columns in the order of its feature_names_in_."
+                )
 
     def _accept_candidates(self, rows: int, candidates: Any) -> Binary:
         candidates = as_binary(candidates, "candidates")

@@ -184,6 +184,7 @@ class DeepMethod(Method):
     def decision_function(self, inputs: Any) -> Floats:
         """Return logits [n, C]."""
         check_is_fitted(self, "selected_")
+        self._check_names(inputs)
         inputs = as_inputs(inputs)
         if inputs.row_shape != self.row_shape_:
             raise InputError(
