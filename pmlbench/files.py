@@ -10,11 +10,13 @@ from pmlbench.errors import InputError
 
 
 def refuse_to_replace(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Check, before the work, that no output is a folder or one of the inputs."""
+    """Check, before the work, that no output is a folder, one of the inputs, or a file in an input folder."""
     present = [path for path in inputs if path.exists()]
     for output in filter(Path.exists, outputs):
         if output.is_dir() or any(map(output.samefile, present)):
             raise InputError(f"{output} is {'a folder' if output.is_dir() else 'an input'}; give another --out.")
+        if folder := next((path for path in present if output.resolve().is_relative_to(path.resolve())), None):
+            raise InputError(f"{output} is already in {folder}, which is an input; give another --out.")
 
 
 @contextmanager

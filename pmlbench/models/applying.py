@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmlbench.data.images import ImageFiles
+from pmlbench.data.formats.cells import is_image_name
+from pmlbench.data.images import ImageFiles, Images
 from pmlbench.data.own_files import list_images
 from pmlbench.data.sources import DataOptions, load_dataset, locate, sources
 from pmlbench.data.table import Schema
@@ -36,6 +37,8 @@ def as_model(saved: Any, path: Path) -> Model:
     method = saved[-1] if hasattr(saved, "steps") else saved
     if len(getattr(method, "row_shape_", ())) > 1 or not hasattr(saved, "n_features_in_"):
         raise InputError(f"{path} does not say how to read its inputs; load it with pmlbench.load in Python.")
+    if _encodes_text(saved):
+        raise InputError(f"{path} is a pipeline that encodes text itself; load it with pmlbench.load in Python.")
     names = getattr(saved, "feature_names_in_", None)
     schema = Schema.of_numbers(
         numbered("feature", saved.n_features_in_) if names is None else names, named=names is not None
@@ -44,16 +47,26 @@ def as_model(saved: Any, path: Path) -> Model:
     return Model(saved, getattr(method, "label_names_", ()), untouched)
 
 
+def _encodes_text(step: Any) -> bool:
+    if hasattr(step, "vocabulary_") or any(isinstance(levels[0], str) for levels in getattr(step, "categories_", ())):
+        return True
+    parts = [part for key in ("steps", "transformers_", "transformer_list") for part in getattr(step, key, ())]
+    return any(_encodes_text(part[1]) for part in parts)
+
+
 def _read_inputs(model: Model, name: str, options: DataOptions) -> tuple[Any, tuple[str, ...]]:
     """Return what `model` takes from a data set, a file or a folder, and any names that the rows have."""
     if name in sources:
         data = load_dataset(name, options)
+        if isinstance(model.preparation, TablePreparation) and isinstance(data.inputs, Images):
+            raise InputError(f"{name} holds images, but the model takes a table; give a table file.")
         return data.inputs, data.names_of_rows()
     if not (path := locate(name, options)).exists():
         raise InputError(f"{name} does not exist; give a table, an image or a folder of images.")
     if isinstance(model.preparation, TablePreparation):
-        if path.is_dir():
-            raise InputError(f"{path} is a folder, but the model takes a table; give one file.")
+        if path.is_dir() or is_image_name(path.name):
+            kind = "a folder" if path.is_dir() else "an image"
+            raise InputError(f"{path} is {kind}, but the model takes a table; give a table file.")
         return read_features(path, model.preparation.schema, options.table)
     found = list_images(path, options.table)
     if options.skip_broken and (faults := ImageFiles([*found.values()]).faults()):

@@ -22,13 +22,16 @@ _MARK, _NEST = "pmlbench_model", "nest"
 
 def write(path: Path, nest: Any, arrays: Arrays) -> None:
     """`nest` is JSON, and refers to `arrays` by their keys."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give the name of a file to write.")
     arrays = arrays | {_NEST: np.frombuffer(json.dumps(nest).encode(), np.uint8)}
     write_bytes(path, safetensors.numpy.save(arrays, {_MARK: str(FORMAT), "checksum": _checksum(arrays)}))
 
 
 def read(path: Path) -> tuple[Any, Arrays]:
     if not path.is_file():
-        raise InputError(f"{path} does not exist; give a file that `pmlbench fit` or `pmlbench.save` wrote.")
+        fault = "is a folder" if path.is_dir() else "does not exist"
+        raise InputError(f"{path} {fault}; give a file that `pmlbench fit` or `pmlbench.save` wrote.")
     wrong = InputError(f"{path} is no pmlbench model, or is damaged; copy it again, or give one from `pmlbench fit`.")
     try:
         with safe_open(path, "np") as file:

@@ -58,6 +58,9 @@ def test_a_value_that_training_never_saw_is_missing_with_a_warning(cli, frame):
     [
         (["predict", "model.safetensors", "short.csv"], 'no column "u"'),
         (["predict", "model.safetensors", "train.csv", "--out", "train.csv"], "is an input"),
+        (["predict", "model.safetensors", ".", "--out", "train.csv"], "train.csv is already in ., which is an input"),
+        (["predict", "model.safetensors", "photo.png"], "is an image, but the model takes a table"),
+        (["predict", "model.safetensors", "digits"], "holds images, but the model takes a table"),
         (["predict", "train.csv", "train.csv"], "no pmlbench model"),
         (["fit", "train.csv", "--labels", "-4", "--out", "train.csv"], "is an input"),
         (["fit", "train.csv", "--labels", "-4", "--method", "bce,asl"], "one name"),
@@ -65,6 +68,7 @@ def test_a_value_that_training_never_saw_is_missing_with_a_warning(cli, frame):
 )
 def test_bad_input_is_named(cli, frame, arguments, words):
     frame.drop(columns="u").to_csv("short.csv", index=False)
+    Image.new("RGB", (8, 8)).save("photo.png")
 
     result = cli(*arguments)
 
@@ -130,6 +134,8 @@ def test_a_method_fitted_on_data_frames_reads_and_writes_their_names(cli, name, 
 
     assert list(result.columns) == list("abcd")
     np.testing.assert_allclose(result, method.predict_proba(frame), atol=1e-5)
+    with pytest.raises(pmlbench.InputError, match='column 1 is "feature7", but the method was fitted with "feature0"'):
+        method.predict_proba(frame.iloc[:, ::-1])
 
 
 def test_files_with_no_header_are_matched_only_where_that_is_certain(cli, features, candidates):

@@ -149,6 +149,15 @@ def test_a_damaged_foreign_or_newer_file_is_refused(spoil, words, features, cand
         pmlbench.load("model")
 
 
+def test_a_folder_is_no_model_file(features, candidates):
+    Path("models").mkdir()
+
+    with pytest.raises(pmlbench.InputError, match="models is a folder"):
+        pmlbench.save(pmlbench.create("ridge").fit(features, candidates), "models")
+    with pytest.raises(pmlbench.InputError, match="models is a folder"):
+        pmlbench.load("models")
+
+
 def test_a_file_can_name_no_class_but_an_estimator():
     archive.write(Path("model"), {"model": {"sklearn": ["pathlib", "Path", {"dict": []}]}}, {})
 
@@ -156,12 +165,14 @@ def test_a_file_can_name_no_class_but_an_estimator():
         pmlbench.load("model")
 
 
-def test_a_pipeline_that_imputes_and_encodes_a_data_frame(features, candidates):
+def test_a_pipeline_that_imputes_and_encodes_a_data_frame(cli, features, candidates):
     frame = pd.DataFrame(features).add_prefix("f").assign(kind=["x", "y", "z"] * 40)
     steps = make_column_transformer((OneHotEncoder(), ["kind"]), (SimpleImputer(), ["f0"]), remainder="passthrough")
     pipeline = make_pipeline(steps, pmlbench.create("ridge")).fit(frame, candidates)
 
     assert np.array_equal(reloaded(pipeline).predict_proba(frame), pipeline.predict_proba(frame))
+    frame.to_csv("new.csv", index=False)
+    assert "encodes text itself" in cli("predict", "model", "new.csv").err
 
 
 def test_a_method_of_another_version_loads_with_a_warning(features, candidates):
