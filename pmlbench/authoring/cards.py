@@ -61,14 +61,14 @@ def _default(method: type[Method], key: str) -> str:
 
 
 def _meaning(method: type[Method], key: str) -> str:
-    """Return the comment beside a field, so that a meaning is written once."""
+    """Return the comment beside a field, so that a meaning is written once. One after `# type:` explains that."""
     for base in method.__mro__:
         if key in inspect.get_annotations(base):
             try:
                 source = inspect.getsource(base)
             except (OSError, TypeError):  # typed into a notebook
                 continue
-            if match := re.search(rf"^    {re.escape(key)}: .*  # (?!type:)(.*)$", source, re.MULTILINE):
+            if match := re.search(rf"^    {re.escape(key)}: (?!.*# type:).*  # (.*)$", source, re.MULTILINE):
                 return match[1]
     return ""
 
