@@ -131,7 +131,7 @@ def pml_em_on_tables() -> str:
     rows = []
     for dataset, uniform in ours[(ours["method"] == "pml-em") & (ours["noise"] == RATES[1])].groupby("dataset"):
         settings = [(dataset, f"{noise}:0.4") for noise in ("uniform", "cooccurrence", "instance")]
-        places = [f"{ranks[setting]:g} ({margins[setting]:+z.1f})" for setting in settings]
+        places = [f"{ranks[setting]:g} ({margins[setting]:+.1f})" for setting in settings]
         ece, rate = 100 * uniform["ece"].mean(), uniform["estimated_noise_rate"].mean()
         rows.append([str(dataset), *places, f"{ece:.1f}", f"{rate:.3f}"])
     return table(["data", "uniform", "co-occurrence", "instance", "uniform: test ECE", "uniform: estimated rate"], rows)
