@@ -16,33 +16,30 @@ logger = logging.getLogger(__name__)
 _NEIGHBORS = 10
 _GAPS = (0.1, 0.02, 4e-3, 8e-4, 1e-5)  # one minus the cosine; the last is rounding error
 _LARGEST_SHARE = 0.05
-_BURSTS_SHARE = 0.2  # beyond it, large tight groups are more likely the data's classes than copies
 
 
 def near_duplicates(features: torch.Tensor) -> Indices:
     """Return each row's group [n], from 0. Rows are linked where their cosine, once centred, passes 0.9.
 
-    Among few features such links chain unrelated rows, so the bar rises until no chain holds a twentieth of them.
-    It does not rise in a burst, whose rows pass it on average and not just link by link.
+    The bar rises in a group that holds over a twentieth of the rows: it may be a class, which one fold would hide from
+    the model. If that group is a chain, which passes the bar link by link and not on average, it rises in every chain.
     """
     directions = _directions(features)
     cosines, others = (part.numpy() for part in nearest_by_cosine(directions, _NEIGHBORS))
     _, firsts, copies = np.unique(features.numpy(), axis=0, return_index=True, return_inverse=True)
-    copies, size, directions = copies.ravel(), len(firsts), directions[firsts]
-    bars, parted = np.full(size, 1 - _GAPS[0]), np.zeros(size, bool)
+    copies, size = copies.ravel(), len(firsts)
+    bars, alike = np.full(size, 1 - _GAPS[0]), np.zeros(size, bool)
     for gap in _GAPS[1:]:
         groups = _linked(cosines, others, copies, bars)
         large = np.bincount(groups)[groups] > max(_LARGEST_SHARE * size, _NEIGHBORS)
-        in_burst = _mean_cosines(directions, groups) > bars
-        if (large & in_burst).mean() > _BURSTS_SHARE:
-            parted, in_burst = parted | (large & in_burst), in_burst & ~large
-        if in_burst[large].all():
-            break
-        bars[~in_burst] = 1 - gap
-    if parted.any():
+        chained = _mean_cosines(directions[firsts], groups) <= bars
+        alike |= large & ~chained
+        bars[large | (chained & chained[large].any())] = 1 - gap
+    if alike.any():
         logger.warning(
-            "%d rows form groups of near-copies too large for one fold. They may vouch for each other's mistakes.",
-            parted[copies].sum(),
+            "%d rows form tight groups too large for one fold. That is harmless if they are classes, "
+            "but near-copies may vouch for each other's mistakes.",
+            alike[copies].sum(),
         )
     return _linked(cosines, others, copies, bars)[copies]
 

@@ -4,7 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.datasets import make_blobs
 from sklearn.metrics import average_precision_score
+from sklearn.preprocessing import scale
 
 import pmlbench
 
@@ -71,7 +73,7 @@ def test_copies_share_a_fold_and_do_not_vouch_for_each_other():
     assert np.array_equal(found.cleaned(0.99), candidates)
 
 
-@pytest.mark.parametrize(("burst", "stays_whole"), [(30, True), (200, False)])
+@pytest.mark.parametrize(("burst", "stays_whole"), [(15, True), (30, False), (200, False)])
 def test_a_burst_of_copies_does_not_part_other_copies(burst, stays_whole, caplog):
     draws = np.random.default_rng(0)
     originals = np.r_[np.arange(300), np.arange(100), [299] * burst]
@@ -81,7 +83,19 @@ def test_a_burst_of_copies_does_not_part_other_copies(burst, stays_whole, caplog
 
     assert np.array_equal(found.folds[:100], found.folds[300:400])
     assert (len(set(found.folds[400:])) == 1) == stays_whole
-    assert ("201 rows form groups of near-copies" in caplog.text) != stays_whole
+    assert (f"{burst + 1} rows form tight groups" in caplog.text) != stays_whole
+
+
+@pytest.mark.parametrize("spread", [1, 2])
+def test_a_tight_class_is_not_hidden_in_one_fold(spread):
+    features, classes = make_blobs([300, 300, 300, 100], 20, cluster_std=[4, 4, 4, spread], random_state=0)
+    labels = np.eye(4, dtype=int)[classes]
+    candidates = pmlbench.add_noise(labels, "uniform:0.2")
+
+    found = pmlbench.audit(scale(features), candidates)
+
+    assert len(set(found.folds[classes == 3])) == 5
+    assert (found.cleaned() != labels).sum() < (candidates != labels).sum() / 20
 
 
 def test_rows_with_few_features_are_not_chained_into_one_group():
