@@ -20,7 +20,8 @@ from pmlbench.runner import materials, plan, session
 from pmlbench.runner.suite import Suite
 from pmlbench.text import read_text
 
-_OWN_MARKS = {endings.LABELS: r"\A.*\bleft_alone_because\W*$", endings.PAGE: "<title>Audit of "}
+_LABELS_HEADER = r"\A\W*label\W+candidates\W+noise_rate\W+expected_false\W+removed\W+left_alone_because\W*$"
+_OWN_MARKS = {endings.LABELS: _LABELS_HEADER, endings.PAGE: "<title>Audit of "}
 
 
 def audit_files(
@@ -34,10 +35,13 @@ def audit_files(
     verdicts = read_verdicts(reviewed, data)
     outputs = [Path(f"{stem}{end}") for end in (*endings.LISTS, endings.PAGE)]
     cleaned = Path(f"{stem}{endings.CLEANED}")
-    refuse_to_replace([*outputs, *(cleaned / name for name in copy_names(data.files))], [*data.files, *reviewed])
+    copies = [cleaned / name for name in copy_names(data.files)]
+    refuse_to_replace([*outputs, *copies], [*data.files, *reviewed])
     for end in (endings.CANDIDATES, endings.MISSING):
         refuse_to_lose(Path(f"{stem}{end}"), data, verdicts)
     _refuse_namesakes(stem)
+    if not any(map(Path.exists, outputs)) and (copy := next(filter(Path.exists, copies), None)):
+        raise InputError(f"{copy} has no audit beside it, and would be lost; move it, or give another --out.")
 
     track = "frozen" if isinstance(data.inputs, Images) else "tabular"
     material, protocol = plan.protocol_of(suite.with_flags(track=track), material, data)

@@ -206,6 +206,23 @@ def test_a_file_that_only_shares_an_outputs_name_is_not_written_over(cli, table,
     assert Path(name).read_text() == "my,own\n1,2\n"
 
 
+def test_a_column_added_to_the_list_of_labels_is_not_written_over(cli, table):
+    cli("audit", *table)
+    path = Path("audit-labels.csv")
+    path.write_text(edited := path.read_text().replace(",", ",note,", 1))
+
+    assert cli("audit", *table).status == 2
+    assert path.read_text() == edited
+
+
+def test_a_cleaned_folder_that_no_audit_made_is_not_written_over(cli, table):
+    Path("audit-cleaned").mkdir()
+    Path("audit-cleaned/tags.csv").write_text("my own")
+
+    assert "has no audit beside it" in cli("audit", *table).err
+    assert Path("audit-cleaned/tags.csv").read_text() == "my own"
+
+
 def test_a_verdict_is_not_written_over_by_its_opposite(cli, table):
     cli("audit", *table)
     doubted, _ = review("audit.csv")
