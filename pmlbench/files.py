@@ -16,7 +16,7 @@ def refuse_to_replace(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
         if output.is_dir() or any(map(output.samefile, present)):
             raise InputError(f"{output} is {'a folder' if output.is_dir() else 'an input'}; give another --out.")
         if folder := next((path for path in present if output.resolve().is_relative_to(path.resolve())), None):
-            raise InputError(f"{output} is already in {folder}, which is an input; give another --out.")
+            raise InputError(f"{output} is already in {folder}, which is an input; move it, or give another --out.")
 
 
 @contextmanager

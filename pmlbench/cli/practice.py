@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from pmlbench.cli.flags import DEVICE, INPUTS, READING, RECIPE, given, only, with_flags
 from pmlbench.data import audit_endings as endings
+from pmlbench.errors import InputError
 from pmlbench.text import counted
 
 logger = logging.getLogger(__name__)
@@ -64,6 +65,7 @@ def fit(
     from pmlbench.models.saving import save
     from pmlbench.runner.suite import load_suite
 
+    _refuse_image(out)
     save(fit_model(load_suite(None, **given(flags | {"method": [method]}), dataset=[dataset]), seed, out), out)
     print(f"Wrote {out}.")
 
@@ -87,6 +89,7 @@ def predict(
 
     suite = load_suite(None, **given(flags))
     check_threshold(threshold or 0, "--threshold")
+    _refuse_image(out)
     refuse_to_replace([out] if out else [], [model, locate(inputs, suite.options())])
     load_plugins(suite.plugin)
     text = predictions(as_model(load(model, device=suite.device[0]), model), inputs, suite.options(), threshold)
@@ -95,3 +98,11 @@ def predict(
         logger.info("Wrote %s.", out)
     else:
         print(text, end="")
+
+
+def _refuse_image(out: Path | None) -> None:
+    """An image that a list names is an input too."""
+    from pmlbench.data.formats.cells import is_image_name
+
+    if out and is_image_name(out.name):
+        raise InputError(f"{out} is an image's name; give another --out.")

@@ -60,6 +60,8 @@ def test_a_value_that_training_never_saw_is_missing_with_a_warning(cli, frame):
         (["predict", "model.safetensors", "train.csv", "--out", "train.csv"], "is an input"),
         (["predict", "model.safetensors", ".", "--out", "train.csv"], "train.csv is already in ., which is an input"),
         (["predict", "model.safetensors", "photo.png"], "is an image, but the model takes a table"),
+        (["predict", "model.safetensors", "train.csv", "--out", "photo.png"], "is an image's name"),
+        (["fit", "train.csv", "--labels", "-4", "--out", "photo.png"], "is an image's name"),
         (["predict", "model.safetensors", "digits"], "holds images, but the model takes a table"),
         (["predict", "train.csv", "train.csv"], "no pmlbench model"),
         (["fit", "train.csv", "--labels", "-4", "--out", "train.csv"], "is an input"),
