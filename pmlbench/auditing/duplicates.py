@@ -29,19 +29,22 @@ def near_duplicates(features: torch.Tensor) -> Indices:
     _, firsts, copies = np.unique(features.numpy(), axis=0, return_index=True, return_inverse=True)
     copies, size = copies.ravel(), len(firsts)
     bars, alike = np.full(size, 1 - _GAPS[0]), np.zeros(size, bool)
+    groups = _linked(cosines, others, copies, bars)
     for gap in _GAPS[1:]:
-        groups = _linked(cosines, others, copies, bars)
         large = np.bincount(groups)[groups] > max(_LARGEST_SHARE * size, _NEIGHBORS)
+        if not large.any():
+            break
         chained = _mean_cosines(directions[firsts], groups) <= bars
         alike |= large & ~chained
         bars[large | (chained & chained[large].any())] = 1 - gap
+        groups = _linked(cosines, others, copies, bars)
     if alike.any():
         logger.warning(
             "%d rows form tight groups too large for one fold. That is harmless if they are classes, "
             "but near-copies may vouch for each other's mistakes.",
             alike[copies].sum(),
         )
-    return _linked(cosines, others, copies, bars)[copies]
+    return groups[copies]
 
 
 def _directions(features: torch.Tensor) -> torch.Tensor:
