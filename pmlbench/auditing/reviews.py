@@ -49,11 +49,15 @@ def refuse_to_lose(path: Path, data: Dataset, given: Floats) -> None:
     except InputError:
         review = None
     if review is None or not review.has_only_the_audits_columns():
-        raise InputError(f"{path} is not as an audit wrote it, and would be lost; move it, or give another --out.")
+        raise foreign_file(path)
     if review.has_edits_of_kept():
         raise InputError(f"{path} would be lost, so give another --out: {_KEPT_IS_NOT_READ}")
     if any(given[row, label] != verdict for _, row, label, verdict in review.verdicts()):
         raise InputError(f"{path} holds verdicts that would be lost; give it as --reviewed, with another --out.")
+
+
+def foreign_file(path: Path) -> InputError:
+    return InputError(f"{path} is not as an audit wrote it, and would be lost; move it, or give another --out.")
 
 
 def _parse(path: Path) -> Spreadsheet:

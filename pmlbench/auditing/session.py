@@ -10,7 +10,7 @@ from pmlbench.arrays import check_threshold
 from pmlbench.auditing.findings import Findings, copy_names
 from pmlbench.auditing.judging import audit
 from pmlbench.auditing.page import page
-from pmlbench.auditing.reviews import read_verdicts, refuse_to_lose
+from pmlbench.auditing.reviews import foreign_file, read_verdicts, refuse_to_lose
 from pmlbench.data import audit_endings as endings
 from pmlbench.data.images import Images
 from pmlbench.deep.device import choose_device
@@ -39,9 +39,7 @@ def audit_files(
     refuse_to_replace([*outputs, *copies], [*data.files, *reviewed])
     for end in (endings.CANDIDATES, endings.MISSING):
         refuse_to_lose(Path(f"{stem}{end}"), data, verdicts)
-    _refuse_namesakes(stem)
-    if not any(map(Path.exists, outputs)) and (copy := next(filter(Path.exists, copies), None)):
-        raise InputError(f"{copy} has no audit beside it, and would be lost; move it, or give another --out.")
+    _refuse_namesakes(stem, outputs, copies)
 
     track = "frozen" if isinstance(data.inputs, Images) else "tabular"
     material, protocol = plan.protocol_of(suite.with_flags(track=track), material, data)
@@ -56,8 +54,10 @@ def audit_files(
     return findings
 
 
-def _refuse_namesakes(stem: Path) -> None:
+def _refuse_namesakes(stem: Path, outputs: Sequence[Path], copies: Sequence[Path]) -> None:
     """The user never typed these files' names, and may have others of their own under them."""
     for end, mark in _OWN_MARKS.items():
         if (path := Path(f"{stem}{end}")).exists() and not re.search(mark, read_text(path), re.MULTILINE):
-            raise InputError(f"{path} is not as an audit wrote it, and would be lost; move it, or give another --out.")
+            raise foreign_file(path)
+    if not any(map(Path.exists, outputs)) and (copy := next(filter(Path.exists, copies), None)):
+        raise InputError(f"{copy} has no audit beside it, and would be lost; move it, or give another --out.")
