@@ -16,7 +16,7 @@ from pmlbench.blocks.seeding import seeded
 from pmlbench.deep.batches import cut, loaded, logits_of
 from pmlbench.deep.hooks import Phase, View
 from pmlbench.deep.inputs import as_inputs
-from pmlbench.deep.optimization import rate_factor
+from pmlbench.deep.optimization import flushed_denormals, rate_factor
 from pmlbench.deep.stepping import Stepper
 from pmlbench.deep.warm_start import start_head
 from pmlbench.errors import TrainingError
@@ -127,6 +127,7 @@ class Loop:
         self._method.after_epoch(self)
         return trained
 
+    @flushed_denormals()
     def _train(self, generator: np.random.Generator, most: int) -> float:
         stepper, settings, rows = self._stepper, self._method.settings_, len(self._stepper.inputs)
         if self._method.core_setting("freeze_batch_norm"):

@@ -1,7 +1,9 @@
 """Optimisers, learning-rate schedules and weight averaging."""
 
 import math
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import nn
@@ -35,6 +37,20 @@ def _start_momenta(optimizer: torch.optim.Optimizer, *_: object) -> None:
         for parameter in group["params"]:
             if parameter.grad is not None and optimizer.state[parameter].get("momentum_buffer") is None:
                 optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+
+
+@contextmanager
+def flushed_denormals() -> Iterator[None]:
+    """Round denormals (in float32, below 1e-38) to zero in this thread. Some processors are slow with them.
+
+    Adam's moments decay to such numbers wherever a gradient stays zero. They are far too small to move a weight.
+    """
+    already = sys.float_info.min / 2 == 0  # torch has no getter
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(already)
 
 
 def match_layouts(optimizer: torch.optim.Optimizer) -> None:

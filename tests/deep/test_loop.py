@@ -88,6 +88,28 @@ def test_a_loss_that_is_not_finite_is_an_error_with_a_cure(features, candidates)
         Diverging().fit(features, candidates)
 
 
+@pytest.mark.parametrize("callers", [False, True])
+def test_steps_flush_denormals_and_leave_the_callers_mode_alone(callers, features, candidates):
+    def flushed():
+        return bool(torch.tensor(2e-38) / 4 == 0)
+
+    class Watching(pmlbench.DeepMethod):
+        def loss(self, output, batch):
+            seen.add(flushed())
+            return weighted_bce(output.logits, batch.candidates)
+
+    seen = set()
+    if not torch.set_flush_denormal(callers):
+        pytest.skip("this processor cannot flush denormals")
+    try:
+        Watching(epochs=1).fit(features, candidates)
+        after = flushed()
+    finally:
+        torch.set_flush_denormal(False)
+
+    assert (seen, after) == ({True}, callers)
+
+
 class Teacher(pmlbench.DeepMethod):
     views = ("strong", "weak")
 
