@@ -65,7 +65,7 @@ def weighting() -> str:
 
 def transfer() -> str:
     rows = []
-    for dataset, ours in runs("tabular", "first").groupby("dataset"):
+    for dataset, ours in runs("calibrator-transfer").groupby("dataset"):
         noise = "given" if "given" in set(ours["noise"]) else RATES[1]
         row = [str(dataset)]
         for name in ("pml-cd-linear", "pml-cd"):
@@ -99,22 +99,24 @@ def selection() -> str:
     return table(["gain at 0.8", "all rows, and the epoch by the test set", "the trial by the test set"], rows)
 
 
+def places(method: str) -> pd.DataFrame:
+    """Return a method's place in each setting of `classic`, with its lead over the best of the others."""
+    ranked = runs("classic", "first").query("not oracle and method != 'prior'")
+    means = 100 * ranked.groupby(["dataset", "noise", "method"])["map"].mean().unstack()
+    margins = means[method] - means.drop(columns=method).max(axis=1)
+    ranks = means.rank(axis=1, ascending=False)[method]
+    return (ranks.map("{:g}".format) + margins.map(" ({:+.1f})".format)).unstack()
+
+
 def pml_em_on_tables() -> str:
-    ours = runs("tabular")
-    means = 100 * ours.groupby(["dataset", "noise", "method"])["map"].mean().unstack()
-    margins = means["pml-em"] - means.drop(columns="pml-em").max(axis=1)
-    ranks = means.rank(axis=1, ascending=False)["pml-em"]
-    rows = []
-    for dataset, uniform in ours[(ours["method"] == "pml-em") & (ours["noise"] == RATES[1])].groupby("dataset"):
-        settings = [(dataset, f"{noise}:0.4") for noise in ("uniform", "cooccurrence", "instance")]
-        places = [f"{ranks[setting]:g} ({margins[setting]:+.1f})" for setting in settings]
-        ece, rate = 100 * uniform["ece"].mean(), uniform["estimated_noise_rate"].mean()
-        rows.append([str(dataset), *places, f"{ece:.1f}", f"{rate:.3f}"])
-    return table(["data", "uniform", "co-occurrence", "instance", "uniform: test ECE", "uniform: estimated rate"], rows)
+    cells = places("pml-em")
+    eces = 100 * runs("classic", "first").query("method == 'pml-em'").pivot_table("ece", "dataset", "noise")
+    rows = [[name, *cells.loc[name], *(f"{x:.1f}" for x in eces.loc[name])] for name in cells.index]
+    return table(["data", *(f"`{noise}`" for noise in cells), *(f"ECE, `{noise}`" for noise in eces)], rows)
 
 
 def pml_em2_on_real_noise() -> str:
-    means = 100 * runs("real").groupby(["dataset", "method"])["map"].mean().unstack()
+    means = 100 * runs("real", "first").groupby(["dataset", "method"])["map"].mean().unstack()
     shown, seen = ["ridge", "pml-em", "pml-em2", "ridge-clean"], pmlbench.create("pml-em2").card.developed_on
     closed = 100 * (means["pml-em2"] - means["ridge"]) / (means["ridge-clean"] - means["ridge"])
     rows = [
@@ -126,15 +128,8 @@ def pml_em2_on_real_noise() -> str:
 
 
 def pml_em2_on_classic_sets() -> str:
-    ranked = runs("classic").query("not oracle and method != 'prior'")
-    means = 100 * ranked.groupby(["dataset", "noise", "method"])["map"].mean().unstack()
-    margins = means["pml-em2"] - means.drop(columns="pml-em2").max(axis=1)
-    ranks, noises = means.rank(axis=1, ascending=False)["pml-em2"], ["extra:2", "instance:0.4"]
-    rows = [
-        [name, *(f"{ranks[name, noise]:g} ({margins[name, noise]:+.1f})" for noise in noises)]
-        for name in means.index.unique("dataset")
-    ]
-    return table(["data", *(f"`{noise}`" for noise in noises)], rows)
+    cells = places("pml-em2")
+    return table(["data", *(f"`{noise}`" for noise in cells)], [[name, *cells.loc[name]] for name in cells.index])
 
 
 PAGES: dict[Path, list[Callable[[], str]]] = {

@@ -20,8 +20,8 @@ RESAMPLES = 2000
 
 
 def by_set(board: str, metric: str = "map", noise: str | None = None) -> pd.DataFrame:
-    """Return percentages, with a row for each data set and a column for each method that ran on all of them."""
-    frame = runs(board) if noise is None else runs(board).query("noise == @noise")
+    """Return percentages at the defaults, with a row for each data set and a column for each method that has all."""
+    frame = runs(board, "first") if noise is None else runs(board, "first").query("noise == @noise")
     return 100 * frame.groupby(["dataset", "method"])[metric].mean().unstack().dropna(axis=1)
 
 

@@ -52,8 +52,8 @@ class PMLEM(pmlbench.DeepMethod):
             "instance noise it takes predictable false candidates for true, so its rates are mostly too low and its "
             "probabilities too high.",
             "It assumes that a label is absent from most of the rows that it finds least likely.",
-            "On tables of a few hundred rows its rates and probabilities are rough. It loses on yeast_test, on "
-            "emotions, and on birds under uniform noise.",
+            "On tables of a few hundred rows its rates and probabilities are rough. It loses on yeast, and on "
+            "genbase under instance noise.",
             "On fixed features it is a linear model with a small link, and takes no gradient step.",
             "Like ridge, it chooses its own strength by cross-validation on the candidates, outside the tuning budget.",
         ),

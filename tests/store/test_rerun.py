@@ -9,7 +9,8 @@ from pmlbench.store.folder import Store
 
 from builders import changed, files, record, stored
 
-TABULAR = Path(__file__).parents[2] / "leaderboard" / "tabular"
+# Runs that rounding does not move: no deep method, and no fit whose labels tie in a row.
+RELEASED = Path(__file__).parent / "released_flags"
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -65,14 +66,11 @@ def test_runs_that_cannot_be_repeated_here_are_passed_over_with_the_reason(cli, 
     assert "no finished run abc" in cli("verify", "--store", board, "--run", "abc").err
 
 
-def test_a_committed_boards_runs_come_out_again(cli, shared):
+def test_the_releases_runs_come_out_again(cli, shared):
     for name in ("flags.arff", "flags.xml"):
         shutil.copy(shared / "data" / "tabular" / name, name)
-    runs = pmlbench.load_results(TABULAR, all_trials=True).query("dataset == 'flags' and trial == 1 and seed == 0")
-    # A deep method may keep another epoch on another processor.
-    chosen = runs.query("method in ['ridge', 'pml-ni', 'pml-lrs']").groupby("method").run.first()
 
-    result = cli("verify", "--store", TABULAR, "--rerun", 2, *(f"--run={run}" for run in chosen))
+    result = cli("verify", "--store", RELEASED, "--rerun", 5)
 
     assert result.status == 0
-    assert "2 runs trained again" in result.out
+    assert "5 runs trained again" in result.out
