@@ -116,7 +116,7 @@ def pml_em_on_tables() -> str:
 
 
 def pml_em2_on_real_noise() -> str:
-    means = 100 * runs("real", "first").groupby(["dataset", "method"])["map"].mean().unstack()
+    means = 100 * runs("real").groupby(["dataset", "method"])["map"].mean().unstack()
     shown, seen = ["ridge", "pml-em", "pml-em2", "ridge-clean"], pmlbench.create("pml-em2").card.developed_on
     closed = 100 * (means["pml-em2"] - means["ridge"]) / (means["ridge-clean"] - means["ridge"])
     rows = [

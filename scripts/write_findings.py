@@ -19,9 +19,9 @@ BOARDS = {"real": "real noise", "classic": "injected noise"}
 RESAMPLES = 2000
 
 
-def by_set(board: str, metric: str = "map", noise: str | None = None) -> pd.DataFrame:
-    """Return percentages at the defaults, with a row for each data set and a column for each method that has all."""
-    frame = runs(board, "first") if noise is None else runs(board, "first").query("noise == @noise")
+def by_set(board: str, metric: str = "map", noise: str | None = None, trials: str = "selected") -> pd.DataFrame:
+    """Return percentages, with a row for each data set and a column for each method that has all."""
+    frame = runs(board, trials) if noise is None else runs(board, trials).query("noise == @noise")
     return 100 * frame.groupby(["dataset", "method"])[metric].mean().unstack().dropna(axis=1)
 
 
@@ -50,22 +50,22 @@ def figure(values: pd.Series, name: str, form: str = ".1f") -> str:
 
 
 def leads_over_ridge() -> str:
-    real, classic = by_set("real"), by_set("classic")
+    real, classic, defaults = by_set("real"), by_set("classic"), by_set("real", trials="first")
     rows = [
         [
             f"`{name}`",
             kind_of(name),
             gap(real[name], real["ridge"]),
             str((real[name] > real["ridge"]).sum()),
+            gap(defaults[name], defaults["ridge"]),
             gap(classic[name], classic["ridge"]),
         ]
         for name in [*compared(), "ridge-clean"]
         if name != "ridge"
     ]
     rows[-1][1] = "ceiling"
-    return table(
-        ["lead over `ridge`", "kind", "real noise", f"real sets ahead, of {len(real)}", "injected noise"], rows
-    )
+    on_real = ["real noise", f"real sets ahead, of {len(real)}", "real noise, no search"]
+    return table(["lead over `ridge`", "kind", *on_real, "injected noise"], rows)
 
 
 def correlation(first: pd.DataFrame, second: pd.DataFrame) -> str:
@@ -83,7 +83,8 @@ def correlation(first: pd.DataFrame, second: pd.DataFrame) -> str:
 
 
 def agreement() -> str:
-    real, extra, instance = by_set("real"), *(by_set("classic", noise=noise) for noise in ("extra:2", "instance:0.4"))
+    real = by_set("real", trials="first")  # as on classic, so that a search is no cause of disagreement
+    extra, instance = (by_set("classic", noise=noise, trials="first") for noise in ("extra:2", "instance:0.4"))
     pairs = {
         "`extra:2` and real noise": (extra, real),
         "`instance:0.4` and real noise": (instance, real),
