@@ -141,6 +141,18 @@ def test_svm_noise_adds_as_many_labels_as_percent_but_the_likeliest():
     assert features[likeliest == 1].mean() < features[random == 1].mean() - 0.1  # a low feature makes its label true
 
 
+def test_svm_noise_does_not_depend_on_the_order_of_sums():
+    # Reversing the rows changes the rounding, as another processor does.
+    features = uniforms((300, 150), 0, "test") < 0.3
+    labels = (uniforms((300, 40), 0, "labels") < 0.15).astype(int)
+    specs = [f"svm:{percent}" for percent in (100, 200, 300, 400)]
+
+    forwards = [pmlbench.add_noise(labels, spec, features=features) for spec in specs]
+    backwards = [pmlbench.add_noise(labels[::-1], spec, features=features[::-1])[::-1] for spec in specs]
+
+    assert np.array_equal(forwards, backwards)
+
+
 def test_per_label_noise_spreads_the_labels_rates_over_its_range():
     rates = pmlbench.add_noise(np.zeros((4000, 60), int), "per-label:0.35").mean(axis=0)
 

@@ -14,6 +14,7 @@ from pmlbench.protocol.noise import Noise, register_noise
 from pmlbench.protocol.preprocessing import fit_scaling
 
 _DIGITS = 6  # of an SVM's score, so that a processor's rounding does not break ties
+_TOLERANCE = 1e-12  # a solver that stops short of the optimum stops at another point on each processor
 _latest_scores: dict[tuple[str, str], Floats] = {}
 
 
@@ -75,7 +76,7 @@ def _svm_scores(labels: Binary, features: Any) -> Floats:
     rows = fit_scaling(features, "min-max")(features).astype(np.float64)
     scores = np.full(labels.shape, -np.inf)
     for label in np.flatnonzero(labels.any(axis=0) & ~labels.all(axis=0)):
-        scores[:, label] = LinearSVC(dual=False).fit(rows, labels[:, label]).decision_function(rows)
+        scores[:, label] = LinearSVC(dual=False, tol=_TOLERANCE).fit(rows, labels[:, label]).decision_function(rows)
     return scores.round(_DIGITS)
 
 
