@@ -32,10 +32,11 @@ def beside_the_paper() -> str:
 
 def leads() -> str:
     ours = runs("voc-frozen")
-    rivals = ["bce", "asl", "ml-decoder", "ll-r", "cdcr", "unm", "pml-ni", "pml-lrs", "plain", "ridge", "pml-em"]
+    in_its_paper = ["bce", "asl", "ml-decoder", "ll-r", "cdcr", "unm", "pml-ni", "pml-lrs", "plain"]
+    others = ["ridge", "kernel-ridge", "propml", "cones", "upml", "pml-plr", "pml-em2", "pml-em"]
     rows = [
         [f"`{name}`", *(gap(by_seed(ours, head), by_seed(ours, name)) for head in ("pml-cd", "pml-cd-linear"))]
-        for name in rivals
+        for name in in_its_paper + others
     ]
     return table(["lead at 0.8 over", "`pml-cd`", "`pml-cd-linear`"], rows)
 

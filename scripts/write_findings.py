@@ -25,12 +25,16 @@ def by_set(board: str, metric: str = "map", noise: str | None = None, trials: st
     return 100 * frame.groupby(["dataset", "method"])[metric].mean().unstack().dropna(axis=1)
 
 
-def on_voc(track: str, metric: str = "map") -> pd.Series:
-    frame = runs("voc-finetune").query("track == @track")
+def frozen_voc(metric: str = "map") -> pd.DataFrame:
+    """Return percentages averaged over the noise rates, with a row for each seed that has them all."""
+    by_rate = runs("voc-frozen").pivot_table(metric, ["seed", "method"], "noise").dropna()
+    return 100 * by_rate.mean(axis=1).unstack()
+
+
+def fine_tuned_voc(metric: str = "map") -> pd.Series:
+    frame = runs("voc-finetune").query("track == 'finetune'")
     if frame.duplicated(["method", "seed"]).any():
-        raise SystemExit(
-            f"voc-finetune has a method with two settings on the {track} track, and a table has room for one"
-        )
+        raise SystemExit("voc-finetune fine-tunes a method with two settings, and a table has room for one")
     return 100 * frame.groupby("method")[metric].mean()
 
 
@@ -51,6 +55,7 @@ def figure(values: pd.Series, name: str, form: str = ".1f") -> str:
 
 def leads_over_ridge() -> str:
     real, classic, defaults = by_set("real"), by_set("classic"), by_set("real", trials="first")
+    voc = frozen_voc()
     rows = [
         [
             f"`{name}`",
@@ -59,13 +64,14 @@ def leads_over_ridge() -> str:
             str((real[name] > real["ridge"]).sum()),
             gap(defaults[name], defaults["ridge"]),
             gap(classic[name], classic["ridge"]),
+            gap(voc[name], voc["ridge"]),
         ]
         for name in [*compared(), "ridge-clean"]
         if name != "ridge"
     ]
     rows[-1][1] = "ceiling"
     on_real = ["real noise", f"real sets ahead, of {len(real)}", "real noise, no search"]
-    return table(["lead over `ridge`", "kind", *on_real, "injected noise"], rows)
+    return table(["lead over `ridge`", "kind", *on_real, "injected noise", "VOC, frozen"], rows)
 
 
 def correlation(first: pd.DataFrame, second: pd.DataFrame) -> str:
@@ -103,12 +109,12 @@ def agreement() -> str:
 def leads_that_are_left() -> str:
     pairs = [("pml-cd", "bce"), ("pml-cd-linear", "bce"), ("pml-em", "bce"), ("pml-em2", "bce")]
     pairs += [(ours, "pml-cd-linear") for ours in OURS]
-    boards, voc = [by_set(board) for board in BOARDS], [on_voc(track) for track in ("frozen", "finetune")]
+    boards, tuned = [*map(by_set, BOARDS), frozen_voc()], fine_tuned_voc()
     rows = [
         [
             f"`{name}` − `{rival}`",
             *(gap(board[name], board[rival]) if name in board else "–" for board in boards),
-            *(figure(scores - scores.get(rival, np.nan), name, "+.1f") for scores in voc),
+            figure(tuned - tuned[rival], name, "+.1f"),
         ]
         for name, rival in pairs
     ]
@@ -118,7 +124,7 @@ def leads_that_are_left() -> str:
 def calibration() -> str:
     metrics = ("ece", "calibrated_ece")
     columns = [[by_set(board, metric).mean() for metric in metrics] for board in BOARDS]
-    columns += [[on_voc(track, metric) for metric in metrics] for track in ("frozen", "finetune")]
+    columns += [[frozen_voc(metric).mean() for metric in metrics], [fine_tuned_voc(metric) for metric in metrics]]
     rows = [
         [f"`{name}`", *(" / ".join(figure(one, name) for one in pair).replace("– / –", "–") for pair in columns)]
         for name in ("bce", "pml-cd", "pml-cd-linear", *OURS)
@@ -144,7 +150,7 @@ def headline() -> str:
         "ridge-clean",
     ]
     notes = dict.fromkeys(OURS, ", ours") | {"ridge-clean": ", on the true labels"}
-    columns = [*(by_set(board).mean() for board in BOARDS), on_voc("frozen"), on_voc("finetune")]
+    columns = [*(by_set(board).mean() for board in BOARDS), frozen_voc().mean(), fine_tuned_voc()]
     rows = [[f"`{name}`{notes.get(name, '')}", *(figure(column, name) for column in columns)] for name in names]
     return table(["method", "real noise", "classic sets", "VOC, frozen", "VOC, fine-tuned"], rows)
 

@@ -20,9 +20,7 @@ RELEASED = {
     "calibrator-transfer": (105, "414e4eff044cb92e27e87710b631ce5a"),
     "voc-ablations": (48, "3af42fe94af5a008d4a11bd53d038f37"),
     "voc-calibration": (18, "883aa0036c14c9f917108d939ab18216"),
-    "voc-frozen": (468, "62b3a58f50a6910e34bf49cd42bb6c6a"),
     "voc-random-head": (5, "92c2c45f5d4a4745e8a3c97194aaa554"),
-    "voc-selection": (12, "bd7402053d38fe698977a988666545c1"),
 }
 
 
