@@ -102,7 +102,7 @@ def selection() -> str:
 
 def places(method: str) -> pd.DataFrame:
     """Return a method's place in each setting of `classic`, with its lead over the best of the others."""
-    ranked = runs("classic", "first").query("not oracle and method != 'prior'")
+    ranked = runs("classic").query("not oracle and method != 'prior'")
     means = 100 * ranked.groupby(["dataset", "noise", "method"])["map"].mean().unstack()
     margins = means[method] - means.drop(columns=method).max(axis=1)
     ranks = means.rank(axis=1, ascending=False)[method]
@@ -111,7 +111,7 @@ def places(method: str) -> pd.DataFrame:
 
 def pml_em_on_tables() -> str:
     cells = places("pml-em")
-    eces = 100 * runs("classic", "first").query("method == 'pml-em'").pivot_table("ece", "dataset", "noise")
+    eces = 100 * runs("classic").query("method == 'pml-em'").pivot_table("ece", "dataset", "noise")
     rows = [[name, *cells.loc[name], *(f"{x:.1f}" for x in eces.loc[name])] for name in cells.index]
     return table(["data", *(f"`{noise}`" for noise in cells), *(f"ECE, `{noise}`" for noise in eces)], rows)
 

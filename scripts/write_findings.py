@@ -16,6 +16,7 @@ OURS = ("pml-em", "pml-em2")
 # These take the candidates for the truth.
 GENERIC = ("ridge", "bce", "asl", "ml-decoder", "kernel-ridge", "extra-trees", "ml-knn")
 BOARDS = {"real": "real noise", "classic": "injected noise"}
+SEARCHES = {"selected": "", "first": ", no search"}
 RESAMPLES = 2000
 
 
@@ -54,24 +55,21 @@ def figure(values: pd.Series, name: str, form: str = ".1f") -> str:
 
 
 def leads_over_ridge() -> str:
-    real, classic, defaults = by_set("real"), by_set("classic"), by_set("real", trials="first")
-    voc = frozen_voc()
+    real = by_set("real")
+    boards = [by_set(board, trials=trials) for board in BOARDS for trials in SEARCHES] + [frozen_voc()]
     rows = [
         [
             f"`{name}`",
             kind_of(name),
-            gap(real[name], real["ridge"]),
             str((real[name] > real["ridge"]).sum()),
-            gap(defaults[name], defaults["ridge"]),
-            gap(classic[name], classic["ridge"]),
-            gap(voc[name], voc["ridge"]),
+            *(gap(board[name], board["ridge"]) for board in boards),
         ]
         for name in [*compared(), "ridge-clean"]
         if name != "ridge"
     ]
     rows[-1][1] = "ceiling"
-    on_real = ["real noise", f"real sets ahead, of {len(real)}", "real noise, no search"]
-    return table(["lead over `ridge`", "kind", *on_real, "injected noise", "VOC, frozen"], rows)
+    columns = [title + search for title in BOARDS.values() for search in SEARCHES.values()]
+    return table(["lead over `ridge`", "kind", f"real sets ahead, of {len(real)}", *columns, "VOC, frozen"], rows)
 
 
 def correlation(first: pd.DataFrame, second: pd.DataFrame) -> str:
@@ -89,13 +87,15 @@ def correlation(first: pd.DataFrame, second: pd.DataFrame) -> str:
 
 
 def agreement() -> str:
-    real = by_set("real", trials="first")  # as on classic, so that a search is no cause of disagreement
-    extra, instance = (by_set("classic", noise=noise, trials="first") for noise in ("extra:2", "instance:0.4"))
-    pairs = {
-        "`extra:2` and real noise": (extra, real),
-        "`instance:0.4` and real noise": (instance, real),
-        "`extra:2` and `instance:0.4`, on the same sets": (extra, instance),
-    }
+    pairs = {}
+    for trials, search in SEARCHES.items():
+        real = by_set("real", trials=trials)
+        extra, instance = (by_set("classic", noise=noise, trials=trials) for noise in ("extra:2", "instance:0.4"))
+        pairs |= {
+            f"`extra:2` and real noise{search}": (extra, real),
+            f"`instance:0.4` and real noise{search}": (instance, real),
+            f"`extra:2` and `instance:0.4`{search}": (extra, instance),
+        }
     ranked = compared()
     groups = {"all": ranked, "published": [name for name in ranked if kind_of(name) == "published"]}
     groups["best"] = ranked[:-3]  # the last three are far behind on both boards, which raises any correlation
