@@ -97,7 +97,11 @@ def _compare(record: Record, again: Record | str, tolerance: float, result: Reru
         result.faults.append(f"{name} met other candidates when it was run again.")
     elif gaps[worst] > tolerance:
         stored, fresh = (f"{100 * one.metrics[worst]:.2f}" for one in (record, again))
-        result.faults.append(f"{name} has {worst} {stored}, but gave {fresh} when it was run again.")
+        fault = f"{name} has {worst} {stored}, but gave {fresh} when it was run again."
+        before, now = (f"epoch {one.selected_epoch} of {one.selected_phase}" for one in (record, again))
+        if record.selected_phase and now != before:  # rounding can swap two epochs whose selection scores almost tie
+            fault += f" The rerun selected {now}, and the record {before}."
+        result.faults.append(fault)
 
 
 def _flags(record: Record) -> list[tuple[str, Any]]:

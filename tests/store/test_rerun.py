@@ -41,8 +41,25 @@ def test_a_forged_figure_that_passes_every_other_check_is_found(cli, board):
     assert (cli("verify", "--store", board).status, result.status) == (0, 1)
     assert f"fault: run {first.spec.id}" in result.out
     assert "has brier" in result.out
+    assert "selected" not in result.out
     assert cli("verify", "--store", board, "--run", second.spec.id).status == 0
     assert cli("verify", "--store", board, "--rerun", 2, "--tolerance", 1.1).status == 0
+
+
+@pytest.mark.parametrize("later", [0, 1])
+def test_a_fault_says_when_the_rerun_selected_another_epoch(cli, table_file, later):
+    pmlbench.run(dataset=table_file, method="bce", noise="uniform:0.3", seeds=1, set={"epochs": 2})
+    board = pmlbench.leaderboard(plots=False).parent
+    (run,) = Store(board).read().records
+    measured = run.measured.model_copy(update={"metrics": run.metrics | {"brier": run.metrics["brier"] - 0.01}})
+    epoch = run.selected_epoch
+    Store(board).bundle([run.model_copy(update={"measured": measured, "selected_epoch": epoch + later})])
+
+    result = cli("verify", "--store", board, "--rerun", 1)
+
+    assert result.status == 1
+    said = f"The rerun selected epoch {epoch} of training, and the record epoch {epoch + later} of training."
+    assert (said in result.out) == bool(later)
 
 
 def test_a_rerun_uses_the_recorded_settings_and_not_todays_defaults(cli, board, monkeypatch):
