@@ -32,11 +32,12 @@ def frozen_voc(metric: str = "map") -> pd.DataFrame:
     return 100 * by_rate.mean(axis=1).unstack()
 
 
-def fine_tuned_voc(metric: str = "map") -> pd.Series:
+def fine_tuned_voc(metric: str = "map") -> pd.DataFrame:
+    """Return percentages, with a row for each seed. A method may lack a seed."""
     frame = runs("voc-finetune").query("track == 'finetune'")
     if frame.duplicated(["method", "seed"]).any():
         raise SystemExit("voc-finetune fine-tunes a method with two settings, and a table has room for one")
-    return 100 * frame.groupby("method")[metric].mean()
+    return 100 * frame.pivot_table(metric, "seed", "method")
 
 
 def compared() -> list[str]:
@@ -50,8 +51,8 @@ def kind_of(name: str) -> str:
     return "ours" if name in OURS else "generic" if name in GENERIC else "published"
 
 
-def figure(values: pd.Series, name: str, form: str = ".1f") -> str:
-    return format(values[name], form) if name in values.dropna() else "–"
+def figure(values: pd.Series, name: str) -> str:
+    return f"{values[name]:.1f}" if name in values.dropna() else "–"
 
 
 def leads_over_ridge() -> str:
@@ -114,17 +115,17 @@ def leads_that_are_left() -> str:
         [
             f"`{name}` − `{rival}`",
             *(gap(board[name], board[rival]) if name in board else "–" for board in boards),
-            figure(tuned - tuned[rival], name, "+.1f"),
+            ", ".join(f"{lead:+.1f}" for lead in (tuned[name] - tuned[rival]).dropna()) if name in tuned else "–",
         ]
         for name, rival in pairs
     ]
-    return table(["mAP", *BOARDS.values(), "VOC, frozen", "VOC, fine-tuned"], rows)
+    return table(["mAP", *BOARDS.values(), "VOC, frozen", "VOC, fine-tuned, each seed"], rows)
 
 
 def calibration() -> str:
     metrics = ("ece", "calibrated_ece")
     columns = [[by_set(board, metric).mean() for metric in metrics] for board in BOARDS]
-    columns += [[frozen_voc(metric).mean() for metric in metrics], [fine_tuned_voc(metric) for metric in metrics]]
+    columns += [[voc(metric).mean(skipna=False) for metric in metrics] for voc in (frozen_voc, fine_tuned_voc)]
     rows = [
         [f"`{name}`", *(" / ".join(figure(one, name) for one in pair).replace("– / –", "–") for pair in columns)]
         for name in ("bce", "pml-cd", "pml-cd-linear", *OURS)
@@ -150,8 +151,12 @@ def headline() -> str:
         "ridge-clean",
     ]
     notes = dict.fromkeys(OURS, ", ours") | {"ridge-clean": ", on the true labels"}
-    columns = [*(by_set(board).mean() for board in BOARDS), frozen_voc().mean(), fine_tuned_voc()]
+    tuned = fine_tuned_voc()
+    columns = [*(by_set(board).mean() for board in BOARDS), frozen_voc().mean(), tuned.mean()]
     rows = [[f"`{name}`{notes.get(name, '')}", *(figure(column, name) for column in columns)] for name in names]
+    for name, row in zip(names, rows, strict=True):
+        if name in tuned and tuned[name].hasnans:
+            row[-1] += f" ({tuned[name].count()} of {len(tuned)} seeds)"
     return table(["method", "real noise", "classic sets", "VOC, frozen", "VOC, fine-tuned"], rows)
 
 
