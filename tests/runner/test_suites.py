@@ -89,7 +89,7 @@ def test_the_paper_suite_has_the_papers_recipe_and_flags_narrow_it():
         ("voc-frozen", 36 * len(default_methods())),
         ("voc-ablations", 48),
         ("voc-selection", 12),
-        ("voc-finetune", 12),
+        ("voc-finetune", 24),
         ("tabular", 285 * len(default_methods())),
     ],
 )
