@@ -143,11 +143,12 @@ def notes_of(row: Row) -> list[str]:
     notes += dict.fromkeys(note for record in records for note in record.card.footnotes)
     notes += development_notes(row, row.cells)
     settings = {_given_settings(record) for record in records}
-    if len(settings) > 1:
+    # A value is the same whether it came from a flag or was the default.
+    if len(settings) > 1 and any(record.spec.variant.settings != row.variant.settings for record in records):
         listed = "; ".join(sorted(text or "the defaults" for text in settings))
         notes.append(f"Its settings differ between columns: {listed}.")
     elif any(settings):
-        notes.append(f"Run with {settings.pop()}.")
+        notes.append(f"Run with {max(sorted(settings), key=len)}.")
     if not row.variant.searched and not row.variant.early_trials and any(record.spec.trial for record in records):
         notes.append("It has nothing to search, so all its trials are the same.")
     if failed := sum(failure.spec.seed in cell.runs for cell in cells for failure in cell.failures):

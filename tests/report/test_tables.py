@@ -176,6 +176,17 @@ def test_a_board_can_take_a_joined_result_in_place(cli):
     assert list(pmlbench.load_results("published").method) == ["mine", "old", "old"]
 
 
+@pytest.mark.parametrize(
+    ("other_epochs", "note"),
+    [(20, "Run with epochs=20."), (60, "Its settings differ between columns: epochs=20; the defaults.")],
+)
+def test_settings_differ_by_their_values_and_not_by_how_they_were_given(other_epochs, note):
+    given = changed(record("a", 70, arguments=("--set=epochs=20",)), "variant", settings={"epochs": 20})
+    other = changed(record("a", 60, noise="uniform:0.8"), "variant", settings={"epochs": other_epochs})
+
+    assert ranking([given, other]).notes == [note]
+
+
 def test_seeds_in_different_precisions_are_marked_and_the_command_repeats_them():
     precisions = ["float32", "float32", "bfloat16", "float32"]
     runs = [record("a", 70, seed, environment={"precision": one}) for seed, one in enumerate(precisions)]
