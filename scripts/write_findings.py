@@ -108,7 +108,7 @@ def agreement() -> str:
 
 
 def leads_that_are_left() -> str:
-    pairs = [("pml-cd", "bce"), ("pml-cd-linear", "bce"), ("pml-em", "bce"), ("pml-em2", "bce")]
+    pairs = [("pml-cd", "ml-decoder"), *((name, "bce") for name in ("pml-cd", "pml-cd-linear", *OURS))]
     pairs += [(ours, "pml-cd-linear") for ours in OURS]
     boards, tuned = [*map(by_set, BOARDS), frozen_voc()], fine_tuned_voc()
     rows = [
