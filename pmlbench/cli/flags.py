@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 Flags = dict[str, inspect.Parameter]
 Command = Callable[..., None]
@@ -13,6 +13,8 @@ Command = Callable[..., None]
 _PLUGIN = "A Python file that registers methods, data sets or noise protocols."
 Plugins = Annotated[list[Path] | None, Option("--plugin", metavar="FILE", help=_PLUGIN)]
 StoreFlag = Annotated[Path, Option("--store", metavar="DIR", help="A store, or a board.")]
+Data = Annotated[str, Argument(help="A table, a folder of labelled images, or a name from `pmlbench datasets`.")]
+Seed = Annotated[int, Option(min=0, metavar="N", help="Decides the folds and every other draw.")]
 
 _LISTS = ("dataset", "method", "noise", "device")  # each takes commas, and may be repeated
 

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import pmlbench
-from pmlbench.cli import authoring, data, doctor, practice, publishing, running
+from pmlbench.cli import auditing, authoring, data, doctor, models, publishing, running
 from pmlbench.cli.display import escape_what_cannot_be_printed, showing_progress
 from pmlbench.cli.flags import Command
 from pmlbench.errors import InputError, TrainingError
@@ -19,7 +19,7 @@ _COMMANDS: dict[str, list[Command]] = {
     "Running": [running.demo, running.run, running.status, running.calibrator, running.merge, doctor.doctor],
     "Publishing": publishing.COMMANDS,
     "Methods": [authoring.methods, authoring.new, authoring.check, authoring.export, authoring.score],
-    "Your own labels": [practice.audit, practice.fit, practice.predict],
+    "Your own labels": [auditing.audit, models.fit, models.predict],
     "Data": [data.inspect],
 }
 for panel, commands in _COMMANDS.items():
