@@ -70,6 +70,7 @@ READING = _group(
     candidates=(str, "SPEC", "The columns of real candidates, as for --labels."),
     drop=(str, "SPEC", "Columns to leave out, such as an id, as for --labels."),
     text=(str, "COLUMN", "The column of texts, which are then the only input."),
+    group=(str, "COLUMN", "Rows that share this column's value, such as a patient, stay on one side of a split."),
     test_file=(Path, "FILE", "The test split, where it is a file of its own; none reads one file alone."),
     orientation=(str, "AXIS", "Whether instances are a label matrix's rows or columns."),
     decimal=(str, "MARK", "The decimal mark of a CSV file: point or comma."),

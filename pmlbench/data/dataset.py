@@ -41,6 +41,7 @@ class Dataset:
     schema: Schema | None = None
     file_rows: Indices | None = None  # where each row is in those files, if some were left out
     row_names: tuple[str, ...] = ()
+    groups: Indices | None = None  # [n]: rows that share a number, such as a patient's, stay on one side of a split
     rewrite: Rewrite | None = None
 
     def __post_init__(self) -> None:

@@ -64,6 +64,7 @@ class TableOptions:
     candidates: ColumnSpec | None = None  # `--candidates`: the columns, or the matrix, of real candidates
     drop: ColumnSpec | None = None  # `--drop`: columns that are neither features nor labels
     text: str | None = None  # `--text`: the column of texts, which are then the only input
+    group: str | None = None  # `--group`: the column by which rows stay together in a split; it is no feature
     test_file: Path | None = None  # `--test-file`: the test split, where it is a file of its own; "none" seeks none
     orientation: str | None = None  # `--orientation`: instances are the label matrix's "rows" or "columns"
     decimal: str | None = None  # `--decimal`: the decimal mark, "point" or "comma"
@@ -88,4 +89,5 @@ class Table:
     problems: tuple[str, ...] = ()  # what was odd, but did not stop the reading
     schema: Schema | None = None  # of a file with columns, unlike one of matrices
     row_names: tuple[str, ...] = ()  # from a column that identifies the rows
+    groups: Indices | None = None  # [n]: rows with one value in the `group` column share a number
     rewrite: Rewrite | None = None

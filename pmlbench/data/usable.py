@@ -31,7 +31,7 @@ def without_broken(dataset: Dataset) -> Dataset:
     kept = np.setdiff1d(np.arange(len(dataset)), list(faults))
     if not len(kept):
         raise InputError(f"{describe_faults(images, faults)}; restore them, as none is left to train on.")
-    matrices = {key: getattr(dataset, key) for key in ("labels", "candidates", "ignored")}
+    matrices = {key: getattr(dataset, key) for key in ("labels", "candidates", "ignored", "groups")}
 
     def rewrite_kept(rewrite: Rewrite, changes: Indices) -> dict[Path, bytes]:
         spread = np.zeros((len(dataset), changes.shape[1]), changes.dtype)

@@ -86,6 +86,7 @@ class DataSection(_Section):
     candidates: Columns = None
     drop: Columns = None
     text: str | None = None
+    group: str | None = None
     test_file: Path | None = None
     orientation: Annotated[Literal["rows", "columns"] | None, Word] = None
     decimal: Annotated[Literal["point", "comma"] | None, Word] = None
