@@ -37,6 +37,10 @@ class Images:
         """A digest of the images' content and order, and of nothing about where they are kept."""
         raise NotImplementedError
 
+    def row_digests(self) -> list[str]:
+        """Return a digest for each row. Rows with equal files, or equal arrays, have the same one."""
+        return [digest_array(np.asarray(self.open(row))) for row in range(len(self))]
+
     def read(self, rows: range, size: int) -> Pixels:
         """Return [len(rows), size, size, 3], resized bilinearly with no regard to aspect ratio."""
 
@@ -93,8 +97,11 @@ class ImageFiles(Images):
 
     @cached_property
     def digest(self) -> str:
+        return digest_json(self.row_digests())
+
+    def row_digests(self) -> list[str]:
         # Reading every file takes minutes on a large set, so the answer is kept until a file changes.
-        return cache.text("digest", {"files": self._stamps}, self._digest_files)
+        return cache.text("digest", {"each file": self._stamps}, self._digest_files).split()
 
     def faults(self) -> dict[int, str]:
         """Return, by row, what is wrong with each file that is missing or cannot be decoded to its end."""
@@ -119,7 +126,7 @@ class ImageFiles(Images):
             for path in self.paths:
                 digests.append(digest_file(path))
                 advance(1)
-        return digest_json(digests)
+        return "\n".join(digests)
 
 
 @lru_cache

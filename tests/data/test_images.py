@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from pmlbench.data.images import ImageFiles
+from pmlbench.data.images import ImageArray, ImageFiles
 from pmlbench.data.sources import DataOptions, load_dataset
 from pmlbench.datasets import digits, voc2007
 
@@ -51,6 +51,16 @@ def test_a_photograph_is_turned_upright():
     image.save("turned.png", exif=exif)
 
     assert np.asarray(ImageFiles([Path("turned.png")]).open(0))[..., 0].tolist() == [[255], [0]]
+
+
+def test_equal_images_share_a_row_digest():
+    draw("a.png", "b.png")
+    shutil.copy("a.png", "copy.png")
+    files = ImageFiles([Path("a.png"), Path("b.png"), Path("copy.png")])
+
+    for images in (files, ImageArray(files.read(range(3), 8))):
+        first, other, copy = images.row_digests()
+        assert first == copy != other
 
 
 @pytest.fixture
