@@ -38,6 +38,7 @@ def read_table(
 
     Where the file is ambiguous, `InputError` names the option to give.
     `labels` is a list of column names, a pattern such as "tag_*", 6 for the first six columns or -6 for the last six.
+    `group` names a column, such as a patient's id, that is no feature and gives the table's `groups`.
     A file named like "birds-train" is read with the "birds-test" beside it, unless `test_file` is another or "none".
     With `text`, the features are that column's `Texts`. A sparse file gives a CSR array where a dense one would not
     fit in memory or, with `sparse`, would pass 512 MB.
@@ -74,6 +75,8 @@ def _read(paths: list[Path], options: TableOptions) -> Table:
     if containers.is_container(paths[0]):
         if options.text is not None:
             raise InputError(f"{paths[0]} holds matrices, and no column of texts; leave out --text.")
+        if options.group is not None:
+            raise InputError(f"{paths[0]} holds matrices, and no column of groups; leave out --group.")
         return matrices.read(paths, options)
     if records.kind_of(paths[0]):
         return delimited.read(spreadsheet.read(paths, options), options)
@@ -136,6 +139,8 @@ def _checked(table: Table, path: Path) -> Table:
             problems.append(f"{note}, so scores will be too high.")
         else:  # real data repeats some short texts and rare patterns
             table = replace(table, reading=(*table.reading, note))
+    if table.groups is not None:
+        table = replace(table, reading=(*table.reading, f"the rows are in {counted(table.groups.max() + 1, 'group')}"))
     if table.test_labels is not None:
         table = replace(table, reading=(*table.reading, "only the test rows have clean labels"))
     if table.labels is not None and table.candidates is not None and (lost := (table.labels > table.candidates).sum()):

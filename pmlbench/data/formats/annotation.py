@@ -1,4 +1,4 @@
-"""What a table of cells says of its rows: their labels, candidates, split and names."""
+"""What a table of cells says of its rows: their labels, candidates, split, groups and names."""
 
 import re
 from dataclasses import dataclass
@@ -38,6 +38,7 @@ class Annotation:
     test_rows: Indices | None
     test_labels: Binary | None
     row_names: tuple[str, ...]
+    groups: Indices | None
     rewrite: Rewrite
     ignored: Binary | None
     rest: list[int]
@@ -59,7 +60,8 @@ def annotate(
 
     Only images have a rule for `difficult` labels.
     """
-    left = {index: name for index, name in undropped(path, sheet, options).items() if index != input_column}
+    group = columns.choose_group(path, dict(enumerate(sheet.names)), options.group)
+    left = {at: name for at, name in undropped(path, sheet, options).items() if at not in (input_column, group)}
     test_rows = _test_rows(sheet, left)
     for index in (ids := _take(left, [index for index in left if is_id(sheet, index)])):
         sheet.reading.append(f'"{sheet.names[index]}" identifies the rows, and is no feature')
@@ -86,7 +88,7 @@ def annotate(
         order = columns.paired(path, *([sheet.names[index] for index in chosen[role]] for role in _ROLES))
         chosen["candidates"] = [chosen["candidates"][at] for at in order]
     lacking = _fill_lacking(sheet, chosen, test_rows)
-    sheet.require([] if input_column is None else [input_column])
+    sheet.require(index for index in (input_column, group) if index is not None)
     names, matrices, editors = _matrices(path, sheet, chosen, options.separator, difficult)
     labels = matrices.get("labels")
     in_labels = np.asarray(test_rows) if "candidates" in lacking else np.arange(0)
@@ -101,6 +103,7 @@ def annotate(
         ignored=matrices.get("ignored"),
         rest=list(left),
         row_names=tuple(sheet.cells(ids[0])) if ids else (),
+        groups=None if group is None else columns.group_numbers(sheet.cells(group), sheet.place(group)),
         rewrite=partial(rewrite, list(sheet.files), options, edited),
     )
 

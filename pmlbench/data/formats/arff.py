@@ -31,10 +31,14 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
     relation, attributes, training = files[path]
     names = {index: attribute.name for index, attribute in enumerate(attributes)}
     data = Rows(attributes, [(file, *line) for file, (_, _, lines) in files.items() for line in lines])
+    group = columns.choose_group(path, names, options.group)
     dropped = set(columns.choose(path, names, options.drop, "--drop"))
-    offered = columns.choose(path, names, options.candidates, "--candidates")
-    true, how, xml = _label_columns(path, names, relation, options, required=not offered)
-    true = [index for index in true if index not in dropped and index not in offered]
+    ungrouped = {index: name for index, name in names.items() if index != group}
+    offered = columns.choose(path, ungrouped, options.candidates, "--candidates")
+    # The file's own -C or XML knows nothing of --group, and so counts every attribute.
+    among = names if options.labels is None else ungrouped
+    true, how, xml = _label_columns(path, among, relation, options, required=not offered)
+    true = [index for index in true if index not in {group, *dropped, *offered}]
     if true and offered:
         offered = [offered[at] for at in columns.paired(path, [names[i] for i in true], [names[i] for i in offered])]
     if not true and not offered:
@@ -52,7 +56,7 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
     edited = [*map(data.column, offered or true)]
     absent = "-1" if any((column.values == -1).any() for column in edited) else "0"
     words = [(index, attributes[index].words(absent)) for index in offered or true]
-    taken = {*true, *offered, *dropped}
+    taken = {*true, *offered, *dropped, *[group] * (options.group != options.text)}
     table = Table(
         name=path.stem,
         labels=None if test_only else labels,
@@ -60,6 +64,7 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
         candidates=columns.as_labels(edited) if offered else None,
         label_names=columns.unique_names(path, [names[index] for index in true or offered]),
         test_rows=np.arange(split, len(data.lines)) if len(files) > 1 else None,
+        groups=None if group is None else data.groups(group),
         rewrite=partial(rewrite_arff, [line[:2] for line in data.lines], TOKEN, len(attributes), words, xml),
         reading=(f"ARFF, with labels from {how}",),
         **_inputs(path, data, {index: name for index, name in names.items() if index not in taken}, options),

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from pmlbench.arrays import Indices
 from pmlbench.data.formats import columns
 from pmlbench.data.formats.cells import fold, means_present
 from pmlbench.data.rewriting.lines import saved_by_a_spreadsheet
@@ -117,6 +118,11 @@ class Rows:
             token = tokens.get(index, "?")
             strings.append("" if token == "?" else re.sub(r"\\[nrt]", " ", unquoted(token)))
         return Texts(tuple(strings), self.attributes[index].name)
+
+    def groups(self, index: int) -> Indices:
+        column, is_text = self.column(index), self.attributes[index].kind == "text"
+        values = self.texts(index).strings if is_text else ["" if np.isnan(one) else str(one) for one in column.values]
+        return columns.group_numbers(values, column.place)
 
 
 def unquoted(token: str) -> str:

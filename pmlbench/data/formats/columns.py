@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pmlbench.arrays import Binary, Floats
-from pmlbench.data.formats.cells import TRUTH, Place, fold
+from pmlbench.arrays import Binary, Floats, Indices
+from pmlbench.data.formats.cells import NOTHING, TRUTH, Place, as_typed, fold
 from pmlbench.data.sizes import check_size
 from pmlbench.data.table import Columns, ColumnSpec, width_of
 from pmlbench.errors import InputError, unknown_name
@@ -56,11 +56,28 @@ def choose(path: Path, names: dict[int, str], spec: ColumnSpec | None, flag: str
     return list(dict.fromkeys(chosen))
 
 
+def choose_one(path: Path, names: dict[int, str], spec: str, flag: str) -> int:
+    if len(chosen := choose(path, names, spec, flag)) != 1:
+        raise InputError(f"{path}: {flag} names {len(chosen)} columns; give it one.")
+    return chosen[0]
+
+
 def choose_text(path: Path, names: dict[int, str], spec: str) -> int:
-    first, *others = choose(path, names, spec, "--text")
-    if others:
-        raise InputError(f"{path}: --text names {len(others) + 1} columns; give it one.")
-    return first
+    return choose_one(path, names, spec, "--text")
+
+
+def choose_group(path: Path, names: dict[int, str], spec: str | None) -> int | None:
+    return None if spec is None else choose_one(path, names, spec, "--group")
+
+
+def group_numbers(values: Sequence[str], place: Place) -> Indices:
+    """Number the values of the --group column from 0, in the order in which they first appear."""
+    names, numbers = [*map(as_typed, values)], dict[str, int]()
+    for row, name in enumerate(names):
+        if name in NOTHING:
+            found = f'"{name}", which means missing' if name else "nothing"
+            raise InputError(f"{place(row)}: found {found}, but --group needs a value on every row; give it one.")
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
 
 
 def unused_beside_text(names: Sequence[str]) -> list[str]:

@@ -48,6 +48,8 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
     path, rows, ends = next(iter(texts)), _Rows(), []
     if given := [name for name in ("labels", "candidates", "drop") if getattr(options, name) is not None]:
         raise InputError(f"{path} is a LIBSVM file, which marks its own labels; leave out --{given[0]}.")
+    if options.group is not None:
+        raise InputError(f"{path} is a LIBSVM file, and has no column of groups; leave out --group, or save it as CSV.")
     for file, text in texts.items():
         _parse(file, text, rows)
         ends.append(len(rows.lines))
