@@ -1,13 +1,12 @@
 """Fetching a data set's files, checking them, and putting them inside its folder alone, whole or not at all."""
 
-import hashlib
 import io
 import shutil
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -15,15 +14,15 @@ from urllib.parse import unquote
 
 import pooch
 
-from pmlbench import progress
 from pmlbench.data import pinned
+from pmlbench.data.fetching import FetchError, fetch, fetch_members
 from pmlbench.data.pinned import Pin, PinnedSource
 from pmlbench.data.sources import Archive, DataOptions, DerivedSource, Source
 from pmlbench.digests import digest_file
 from pmlbench.errors import InputError
 from pmlbench.files import write_bytes
 
-_TIMEOUT_SECONDS = 60
+_MOST_REQUESTS = 10  # for one set. GitHub stops answering a client that asks for many files one by one
 
 
 def download(source: Source, options: DataOptions, mirror: str | None = None) -> Path:
@@ -68,23 +67,24 @@ def _download_files(source: PinnedSource, options: DataOptions, mirror: str | No
     missing = {name: pin for name, pin in source.pins().items() if not (folder / name).exists()}
     if missing and source.exports() and not mirror:
         contents = _derive(source, folder)
-    else:
-        site = f"{mirror}/{source.folder}"
-        contents = {
-            name: _read(f"{site}/{name}" if mirror else _address(pin), pin, f"a copy at {folder / name}")
-            for name, pin in missing.items()
-        }
-    for name in missing:
-        write_bytes(folder / name, contents[name])
+        for name in missing:
+            write_bytes(folder / name, contents[name])
+        return folder
+    for name, pin in missing.items():  # each is kept as soon as it is checked, so that trying again goes on from there
+        address = f"{mirror}/{source.folder}/{name}" if mirror else _address(pin)
+        write_bytes(folder / name, _read(address, pin, f"a copy at {folder / name}"))
     return folder
 
 
 def _derive(source: PinnedSource, folder: Path) -> dict[str, bytes]:
     """Exports may hold personal data. They are read in memory, so that not even a killed process leaves one behind."""
-    copies = f"{' and '.join(source.files)} from another machine in {folder}"
-    contents = source.derive(_read(_address(pin), pin, copies) for pin in source.exports().values())
+    copies, exports = f"{' and '.join(source.files)} from another machine in {folder}", [*source.exports().values()]
+    if len(exports) > _MOST_REQUESTS:
+        contents = source.derive(_read_together(exports, copies))
+    else:
+        contents = source.derive(_read(_address(pin), pin, copies) for pin in exports)
     for name, pin in source.pins().items():
-        if hashlib.sha256(contents[name]).hexdigest() != pin.sha256:
+        if not pin.matches(contents[name]):
             raise InputError(f"the makers' files of {source.name} did not give the pinned {name}; put {copies}.")
     return contents
 
@@ -94,25 +94,62 @@ def _address(pin: Pin) -> str:
 
 
 def _read(address: str, pin: Pin, copy: str) -> bytes:
-    buffer = io.BytesIO()
-    with _downloader(address, f"sha256:{pin.sha256}", copy) as downloader:
-        downloader(address, buffer, None)
-        if hashlib.sha256(buffer.getvalue()).hexdigest() != pin.sha256:
-            raise ValueError("another checksum")  # as pooch's own check does
-    return buffer.getvalue()
+    with _explained(address, copy), io.BytesIO() as buffer:
+        fetch(address, buffer, pin.size)
+        return _checked(buffer.getvalue(), pin, "it")
+
+
+def _read_together(pins: list[Pin], copy: str) -> list[bytes]:
+    """Read files of one commit from its archive. They are checked one by one, as GitHub may pack a commit anew."""
+    address, by_path = pins[0].in_archive()[0], {pin.in_archive()[1]: pin for pin in pins}
+    with _explained(address, copy):
+        found = fetch_members(address, {path: pin.size for path, pin in by_path.items()})
+        return [_checked(found[path], pin, path) for path, pin in by_path.items()]
+
+
+def _checked(content: bytes, pin: Pin, subject: str) -> bytes:
+    if not pin.matches(content):
+        raise FetchError(f"{subject} did not have the checksum sha256:{pin.sha256}, and was discarded")
+    return content
+
+
+@contextmanager
+def _explained(address: str, copy: str) -> Iterator[None]:
+    """A failure in the block says to put `copy` in place by hand."""
+    try:
+        yield
+    except FetchError as error:
+        raise InputError(
+            f"{PurePosixPath(unquote(address)).name} could not be fetched from {address} ({error}); "
+            f"try again, name another server with --mirror, or put {copy}."
+        ) from error
 
 
 def _download_archives(source: Source, folder: Path, mirror: str | None) -> Path:
     for archive in source.archives:
-        name = PurePosixPath(archive.address).name
+        path = folder / PurePosixPath(archive.address).name
         if not _marker(archive, folder).exists():
-            address = f"{mirror}/{source.name}/{name}" if mirror else archive.address
-            with _downloader(address, archive.checksum, f"a copy at {folder / name} and repeat this") as downloader:
-                path = Path(pooch.retrieve(address, archive.checksum, name, folder, downloader=downloader))
+            address = f"{mirror}/{source.name}/{path.name}" if mirror else archive.address
+            with _explained(address, f"a copy at {path} and repeat this"):
+                _retrieve(address, archive, path)
             _unpack(path, folder)
             _marker(archive, folder).touch()
             path.unlink()
     return folder
+
+
+def _retrieve(address: str, archive: Archive, path: Path) -> None:
+    def downloader(address: str, temporary: str, _: None) -> None:
+        with Path(temporary).open("wb") as file:
+            fetch(address, file, None)
+
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        pooch.retrieve(address, archive.checksum, path.name, path.parent, downloader=downloader)
+    except OSError as error:
+        raise FetchError(error) from error
+    except ValueError as error:
+        raise FetchError(f"it did not have the checksum {archive.checksum}, and was discarded") from error
 
 
 def _marker(archive: Archive, folder: Path) -> Path:
@@ -121,42 +158,6 @@ def _marker(archive: Archive, folder: Path) -> Path:
 
 def _unpacked_part_of(source: Source, folder: Path) -> bool:
     return any(_marker(archive, folder).exists() for archive in source.archives)
-
-
-@contextmanager
-def _downloader(address: str, checksum: str, copy: str) -> Iterator[pooch.HTTPDownloader]:
-    """Yield a downloader that shows its progress. A failure in the block says to put `copy` in place by hand."""
-    pooch.get_logger().setLevel("WARNING")
-    name, cure = PurePosixPath(unquote(address)).name, f"try again, name another server with --mirror, or put {copy}"
-    with ExitStack() as stack:
-        try:
-            yield pooch.HTTPDownloader(progressbar=_Bar(name, stack), chunk_size=2**20, timeout=_TIMEOUT_SECONDS)
-        except OSError as error:
-            raise InputError(
-                f"{name} could not be fetched from {address} ({type(error).__name__}: {error}); {cure}."
-            ) from error
-        except ValueError as error:
-            raise InputError(
-                f"{name} from {address} did not have the checksum {checksum}, and was discarded; {cure}."
-            ) from error
-
-
-class _Bar:
-    """What pooch expects of a progress bar."""
-
-    def __init__(self, name: str, stack: ExitStack) -> None:
-        self.total, self._name, self._stack = 0, name, stack
-        self._advance: progress.Advance | None = None
-
-    def update(self, count: int) -> None:
-        self._advance = self._advance or self._stack.enter_context(progress.task(self._name, self.total or None))
-        self._advance(count)
-
-    def reset(self) -> None:
-        self._advance = lambda _: None
-
-    def close(self) -> None:
-        self._stack.close()
 
 
 def _unpack(path: Path, folder: Path) -> None:

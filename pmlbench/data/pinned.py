@@ -1,11 +1,13 @@
 """Data sets whose files are pinned to a commit of a public repository and to a SHA-256. pins.tsv lists them."""
 
 import csv
+import hashlib
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import ClassVar, NamedTuple
+from urllib.parse import unquote
 
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.sources import DataOptions, Source
@@ -13,18 +15,29 @@ from pmlbench.digests import digest_file
 from pmlbench.errors import InputError
 
 SITE = "https://raw.githubusercontent.com"
+ARCHIVE_SITE = "https://github.com"
 
 
 class Pin(NamedTuple):
     sha256: str
     address: str  # under SITE: the repository, the commit and the path; or "derived"
+    size: int = 100 * 2**20  # in bytes; GitHub holds no larger file
+
+    def matches(self, content: bytes) -> bool:
+        return hashlib.sha256(content).hexdigest() == self.sha256
+
+    def in_archive(self) -> tuple[str, str]:
+        """Return the address of the whole commit's archive, and the file's path in the repository."""
+        owner, repository, commit, path = self.address.split("/", 3)
+        return f"{ARCHIVE_SITE}/{owner}/{repository}/archive/{commit}.tar.gz", unquote(path)
 
 
 @cache
 def pins() -> dict[str, Pin]:
     """Return each file's pin, by its path under the data root."""
     with Path(__file__).with_name("pins.tsv").open(encoding="utf-8") as file:
-        return {row["file"]: Pin(row["sha256"], row["address"]) for row in csv.DictReader(file, delimiter="\t")}
+        rows = csv.DictReader(file, delimiter="\t")
+        return {row["file"]: Pin(row["sha256"], row["address"], int(row["size"])) for row in rows}
 
 
 class PinnedSource(Source):

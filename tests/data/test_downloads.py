@@ -1,20 +1,25 @@
 import csv
+import gzip
 import hashlib
 import io
 import shutil
 import socket
 import tarfile
 import threading
+import time
+import tracemalloc
 import zipfile
+from contextlib import suppress
+from email.utils import formatdate
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
 
-from pmlbench.data import pinned
+from pmlbench.data import fetching, pinned
 from pmlbench.data.pinned import Pin
-from pmlbench.data.sources import Archive, DataOptions, Source, load_dataset, register_dataset
+from pmlbench.data.sources import Archive, DataOptions, Source, load_dataset, register_dataset, sources
 from pmlbench.runner.suite import load_suite
 
 
@@ -36,6 +41,7 @@ def closed(monkeypatch):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         monkeypatch.setattr(pinned, "SITE", f"http://127.0.0.1:{reserved.getsockname()[1]}")
+        monkeypatch.setattr(pinned, "ARCHIVE_SITE", pinned.SITE)
         yield pinned.SITE
 
 
@@ -319,3 +325,146 @@ def test_no_export_is_left_after_an_error(cli, crowdtruth, fault):
 
     assert (result.status, files_in(".")) == (2, ["site/0.csv", "site/1.csv"])
     assert f"units.csv and judgments.csv from another machine in data/real/{crowdtruth}" in result.err
+
+
+def busy(asked, refuses, retry_after, status=429):
+    """Return a handler that notes each path in `asked`, and is busy for the requests whose numbers it `refuses`."""
+
+    class Busy(Quiet):
+        def do_GET(self):
+            asked.append(self.path)
+            if len(asked) not in refuses:
+                return super().do_GET()
+            self.send_response(status)
+            self.send_header("Retry-After", retry_after)
+            return self.end_headers()
+
+    return Busy
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that would have been slept."""
+    slept = []
+    monkeypatch.setattr(time, "sleep", slept.append)
+    return slept
+
+
+@pytest.fixture
+def commit(crowdtruth, serve, monkeypatch):
+    """Serve the exports in one commit's archive, each six times under other names. Return the paths asked for."""
+    pins, asked = pinned.pins(), []
+    for name in [name for name in pins if "/exports/" in name]:
+        pin = pins.pop(name)
+        size = Path("site", pin.address).stat().st_size
+        for copy in range(6):
+            Path(f"crowd-abc/raw data/{copy}").mkdir(parents=True, exist_ok=True)
+            shutil.copy(Path("site", pin.address), f"crowd-abc/raw data/{copy}")
+            pins[f"{name}.{copy}"] = Pin(pin.sha256, f"makers/crowd/abc/raw%20data/{copy}/{pin.address}", size)
+    Path("crowd-abc/README.md").write_text("not wanted")
+    monkeypatch.setattr(pinned, "ARCHIVE_SITE", serve("site", busy(asked, (), "")))
+    return asked
+
+
+def pack_commit():
+    return Path(shutil.make_archive("site/makers/crowd/archive/abc", "gztar", ".", "crowd-abc"))
+
+
+def test_many_exports_take_one_request(cli, crowdtruth, commit):
+    pack_commit()
+
+    assert cli("datasets", "download", crowdtruth).status == 0
+
+    assert commit == ["/makers/crowd/archive/abc.tar.gz"]
+    assert tuple(Path("data", name).read_text() for name in files_in("data")[::-1]) == CROWDTRUTH[crowdtruth][1:]
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        ("longer", "raw data/3/1.csv did not have the checksum"),
+        ("missing", "lacks raw data/3/1.csv"),
+        ("cut", "ReadError"),
+        ("huge", "unpacks to more than"),
+    ],
+)
+def test_a_commits_archive_is_checked_against_the_pins(cli, crowdtruth, commit, monkeypatch, fault, said):
+    export = Path("crowd-abc/raw data/3/1.csv")
+    if fault == "longer":
+        export.write_bytes(export.read_bytes() + b"more")
+    if fault == "missing":
+        export.unlink()
+    if fault == "huge":
+        monkeypatch.setattr(fetching, "_MOST_UNPACKED_BYTES", 2000)
+    archive = pack_commit()
+    if fault == "cut":
+        archive.write_bytes(gzip.compress(gzip.decompress(archive.read_bytes())[:1000]))
+
+    result = cli("datasets", "download", crowdtruth)
+
+    assert (result.status, files_in("data")) == (2, [])
+    assert said in result.err
+
+
+@pytest.mark.parametrize("name", CROWDTRUTH)
+def test_the_real_exports_of_a_set_lie_in_one_commit(name):
+    assert len({pin.in_archive()[0] for pin in sources.get(name)().exports().values()}) == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "retry_after", "expected"),
+    [(429, "7", [7, 7]), (503, formatdate(1030, usegmt=True), [30, 30]), (429, "soon", [2])],
+    ids=["seconds", "a date", "neither"],
+)
+def test_a_busy_server_is_asked_again_when_it_says(
+    cli, serve, shared, waits, monkeypatch, status, retry_after, expected
+):
+    monkeypatch.setattr(time, "time", lambda: 1000)
+    mirror = serve(shared / "data", busy([], (1, 2), retry_after, status))
+
+    assert cli("datasets", "download", "genbase", "--mirror", mirror).status == 0
+    assert (waits, files_in("data")) == (expected, ["tabular/genbase.mat"])
+
+
+@pytest.mark.parametrize(("retry_after", "expected", "said"), [("3600", [], "3600 s"), ("1", [1] * 4, "429")])
+def test_waiting_is_bounded_and_trying_again_fetches_only_the_rest(
+    cli, serve, shared, waits, retry_after, expected, said
+):
+    refusing, asked = serve(shared / "data", busy([], range(2, 99), retry_after)), []
+
+    result = cli("datasets", "download", "flags", "--mirror", refusing)
+
+    assert (result.status, waits, files_in("data")) == (2, expected, ["tabular/flags.arff"])
+    assert said in result.err
+    assert cli("datasets", "download", "flags", "--mirror", serve(shared / "data", busy(asked, (), ""))).status == 0
+    assert asked == ["/tabular/flags.xml"]
+
+
+@pytest.mark.parametrize("form", ["plain", "compressed", "redirect"])
+def test_a_mirror_that_sends_far_too_much_is_refused_without_holding_it(cli, serve, form):
+    block = gzip.compress(bytes(10**6)) if form == "compressed" else bytes(10**6)
+
+    class Flooding(Quiet):
+        def do_GET(self):
+            self.send_response(302 if form == "redirect" and self.path != "/elsewhere" else 200)
+            self.send_header("Location", "/elsewhere")
+            self.send_header("Content-Encoding", "gzip" if form == "compressed" else "identity")
+            self.end_headers()
+            with suppress(ConnectionError):
+                for _ in range(300):
+                    self.wfile.write(block)
+
+    tracemalloc.start()
+    result = cli("datasets", "download", "genbase", "--mirror", serve(".", Flooding))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert (result.status, files_in("data")) == (2, [])
+    assert f"more than the file's {pinned.pins()['tabular/genbase.mat'].size:,} bytes" in result.err
+    assert peak < 30 * 10**6
+
+
+def test_each_pinned_size_is_the_real_files(shared):
+    kept = {name: pin for name, pin in pinned.pins().items() if "/exports/" not in name}
+
+    assert [pin.size for pin in kept.values()] == [(shared / "data" / name).stat().st_size for name in kept]
