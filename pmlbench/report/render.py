@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pmlbench.digests import digest_json
 from pmlbench.errors import InputError, unknown_name
-from pmlbench.files import write_bytes
-from pmlbench.report.about import read_about
+from pmlbench.outputs import OutputFolder, refuse_to_lose
+from pmlbench.report.about import About, read_about
 from pmlbench.report.board import Table, tabulate_runs
 from pmlbench.report.metrics import Metric, find_metric
 from pmlbench.report.sections import Section, section
@@ -17,8 +17,8 @@ from pmlbench.report.writers.data import as_csv, as_json
 from pmlbench.report.writers.latex import latex
 from pmlbench.report.writers.markdown import escape, markdown
 from pmlbench.report.writers.page import Link, page
-from pmlbench.store.bundles import abridged, is_abridged
-from pmlbench.store.folder import Contents, Store, no_finished_run
+from pmlbench.store.bundles import abridged, bundles_in_the_way, is_abridged
+from pmlbench.store.folder import BOARD_RECORDS, Contents, Store, no_finished_run
 from pmlbench.store.record import Entry, Record
 from pmlbench.text import counted
 
@@ -33,6 +33,25 @@ class Rendering:
     plots: bool = True
     title: str = ""  # where `board.toml` gives none
     navigation: Sequence[Link] = ()  # to the other pages of a site
+
+
+@dataclass(frozen=True)
+class RenderedBoard:
+    """A board that is not written yet, so that a site can check all its boards before it writes one."""
+
+    out: OutputFolder
+    sections: list[Section]
+    files: dict[str, bytes]
+    runs: list[Entry] | None  # for its bundles
+
+    def obstacles(self) -> list[Path]:
+        bundles = bundles_in_the_way(self.out.folder / BOARD_RECORDS, self.runs) if self.runs else []
+        return self.out.obstacles(self.files) + bundles
+
+    def write(self) -> None:
+        if self.runs:
+            Store(self.out.folder).bundle(self.runs)
+        self.out.write(self.files)
 
 
 def gather(stores: Sequence[Path], joined: Sequence[Path] = ()) -> list[Entry]:
@@ -89,7 +108,13 @@ def _sections(entries: Sequence[Entry], metrics: Sequence[Metric], rendering: Re
 
 def write_board(entries: Sequence[Entry], out: Path, rendering: Rendering) -> list[Section]:
     """Write the board into `out`. The same runs give the same bytes."""
-    about = read_about(out)
+    board = render_board(entries, out, read_about(out), rendering)
+    refuse_to_lose(board.obstacles())
+    board.write()
+    return board.sections
+
+
+def render_board(entries: Sequence[Entry], out: Path, about: About, rendering: Rendering) -> RenderedBoard:
     metrics = [*dict.fromkeys(map(find_metric, rendering.metrics or about.metrics))]
     kept, files = _runs_to_keep(entries, out, about.lean), dict[str, bytes]()
     if kept and about.lean:
@@ -107,8 +132,6 @@ def write_board(entries: Sequence[Entry], out: Path, rendering: Rendering) -> li
     }
     if not about.lean:
         texts |= {"leaderboard.json": as_json(tables, metrics), "leaderboard.tex": _as_latex(sections)}
-    if kept:
-        Store(out).bundle(kept)
     texts["index.html"] = page(
         sections,
         metrics,
@@ -118,15 +141,8 @@ def write_board(entries: Sequence[Entry], out: Path, rendering: Rendering) -> li
         published=rendering.published,
         reference=rendering.reference,
     )
-    for name, content in (files | {name: text.encode() for name, text in texts.items()}).items():
-        if not (out / name).is_file() or (out / name).read_bytes() != content:
-            write_bytes(out / name, content)
-    for name in {"leaderboard.json", "leaderboard.tex"} - texts.keys():
-        (out / name).unlink(missing_ok=True)
-    for outdated in out.glob("plots/table[0-9]*-*"):
-        if outdated.suffix in (".svg", ".pdf") and f"plots/{outdated.name}" not in files:
-            outdated.unlink()
-    return sections
+    files |= {name: text.encode() for name, text in texts.items()}
+    return RenderedBoard(OutputFolder(out, "board"), sections, files, kept)
 
 
 def as_markdown(sections: Sequence[Section], *, brief: bool = False) -> str:
@@ -152,7 +168,7 @@ def _runs_to_keep(entries: Sequence[Entry], out: Path, lean: bool) -> list[Entry
     if out.is_dir() and not board.is_board and board.runs():  # a folder of records would hide this store's runs
         return None
     contents = board.read() if board.is_board else Contents()
-    if board.is_board and (damaged := board.damaged_bundles()):
+    if damaged := contents.damaged:
         raise InputError(f"{damaged[0]} is damaged, and its runs would be lost; restore it, or delete it.")
     present, given = {one.spec.id: one for one in contents.ended}, {one.spec.id: one for one in entries}
     if others := [record for record in contents.records if record.spec.id not in given]:

@@ -6,13 +6,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 from pmlbench.errors import InputError
-from pmlbench.files import write_bytes, write_text
+from pmlbench.outputs import OutputFolder, refuse_to_lose
 from pmlbench.report import about, captions, overall
 from pmlbench.report.board import Table, grouped, split_noise
 from pmlbench.report.datasets import datasets_of
 from pmlbench.report.metrics import Metric, find_metric
 from pmlbench.report.overall import Ranking, Setting, rank_methods
-from pmlbench.report.render import Rendering, gather, write_board
+from pmlbench.report.render import Rendering, gather, render_board
 from pmlbench.report.writers.page import Link, templates
 from pmlbench.store.folder import Store
 
@@ -38,19 +38,21 @@ class Board:
 def write_site(folders: Sequence[Path], out: Path, *, metric: str = "map", plots: bool = True) -> Path:
     """Render each board or store into a folder of `out`, which may be where it is already. Return the front page."""
     boards, ranked_by = _boards(folders, out), find_metric(metric)
-    entries = [gather([board.folder]) for board in boards]  # any fault shows before anything is written
-    settings = []
-    for board, runs in zip(boards, entries, strict=True):
-        if (described := board.folder / about.FILE).is_file():
-            write_bytes(out / board.name / about.FILE, described.read_bytes())
+    settings, rendered, files = [], [], dict[str, bytes]()
+    for board in boards:
+        folder, described = out / board.name, board.folder / about.FILE
+        if described.is_file() and folder.resolve() != board.folder.resolve():
+            files[f"{board.name}/{about.FILE}"] = described.read_bytes()
         others = [Link(one.title, "" if one is board else f"../{one.address}") for one in boards]
         rendering = Rendering(plots=plots, title=board.title, navigation=[Link("Overview", "../index.html"), *others])
-        tables = [section.table for section in write_board(runs, out / board.name, rendering)]
+        description = board.about if described.is_file() else about.read_about(folder)
+        rendered.append(render_board(gather([board.folder]), folder, description, rendering))
+        tables = [section.table for section in rendered[-1].sections]
         settings += _settings(board, tables, ranked_by) if board.about.overall else []
     ranking = rank_methods("Overall", settings)
     points = {place.label: (place.seconds, place.rank) for place in ranking.places if place.seconds}
     if plots and points:
-        _draw(points, out / _PLOT)
+        files[_PLOT] = _draw(points)
     page = templates().get_template("front.html")
     text = page.render(
         navigation=[Link("Overview", ""), *(Link(board.title, board.address) for board in boards)],
@@ -62,7 +64,11 @@ def write_site(folders: Sequence[Path], out: Path, *, metric: str = "map", plots
         resamples=f"{overall.RESAMPLES:,}",
         gap_caption=captions.GAP_CLOSED,
     )
-    write_text(out / "index.html", text)
+    files["index.html"], front = text.encode(), OutputFolder(out, "site")
+    refuse_to_lose(front.obstacles(files) + [path for one in rendered for path in one.obstacles()])
+    for one in rendered:
+        one.write()
+    front.write(files, keep_earlier=True)  # a board that is left out, or rendered in place, still needs its description
     return out / "index.html"
 
 
@@ -121,8 +127,8 @@ def _size(setting: Setting) -> str:
     return next((name for limit, name in _SIZES.items() if setting.dataset.rows < limit), "10,000 rows or more")
 
 
-def _draw(points: dict[str, tuple[float, float]], path: Path) -> None:
+def _draw(points: dict[str, tuple[float, float]]) -> bytes:
     from pmlbench.report.plots import results, style  # matplotlib takes a second to import
 
     with style.styled():
-        write_bytes(path, style.to_bytes(results.rank_against_time(points), "svg"))
+        return style.to_bytes(results.rank_against_time(points), "svg")

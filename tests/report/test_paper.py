@@ -214,7 +214,7 @@ def test_writing_again_replaces_its_own_files_and_never_the_authors(cli):
     assert [Path(f"paper/table-{key}.tex").exists() for key in ("map", "ece", "mine")] == [True, False, True]
     Path("paper/main.tex").write_text("my paper")
     before = files("paper")
-    assert "main.tex was not written by" in cli("paper").err
+    assert "delete: paper/main.tex" in cli("paper").err
     assert files("paper") == before
 
 

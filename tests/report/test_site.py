@@ -91,9 +91,10 @@ def test_the_committed_site_is_what_its_records_render_to(cli):
     assert cli("site", *sorted(Path("again").glob("*/")), "--out", "again").status == 0
 
     again, committed = files("again"), files(LEADERBOARD)
-    assert again.keys() == committed.keys()
-    # A plot's bytes depend on the version of matplotlib.
-    assert [path for path in again if path.suffix != ".svg" and again[path] != committed[path]] == []
+    names = {path for path in again.keys() | committed.keys() if path.suffix != ".pmlbench"}
+    assert names <= again.keys() & committed.keys()
+    # A plot's bytes depend on the version of matplotlib, and so do the manifests that list it.
+    assert [path for path in names if path.suffix != ".svg" and again[path] != committed[path]] == []
 
 
 @pytest.mark.parametrize("board", sorted(LEADERBOARD.glob("*/")), ids=lambda path: path.name)

@@ -11,7 +11,7 @@ from pmlbench.store.bundles import content_of
 from pmlbench.store.folder import Store
 from pmlbench.store.record import FORMAT
 
-from builders import changed, failure, record, seeds, stored
+from builders import changed, failure, files, record, seeds, stored
 
 HERE = Path(__file__).parent
 LEADERBOARD = HERE.parents[1] / "leaderboard"
@@ -59,10 +59,14 @@ def test_a_board_of_the_release_opens_joins_merges_verifies_and_is_rendered_over
     assert "Copied 3 runs" in cli("merge", "old", "--store", "merged").out
     assert cli("verify", "--store", "old").status == 0
 
+    refused = render(cli, "--store", "old", "--out", "old")  # no manifest says that its pages are unchanged
+    assert (refused.status, files("old")) == (2, files(HERE / "released_board"))
+    for path in refused.err.partition("delete:")[2].split():
+        Path(path).unlink()
     assert render(cli, "--store", "old", "--out", "old").status == 0
     assert bundles("old").keys() == {"bce.jsonl.xz", "pml-cd-linear.jsonl.xz", "ridge.jsonl.xz"}
     assert Store("old").read().ended == before
-    assert {path.name for path in (HERE / "released_board").iterdir()} == {path.name for path in Path("old").iterdir()}
+    assert {path.name for path in (HERE / "released_board").iterdir()} < {path.name for path in Path("old").iterdir()}
 
 
 def test_a_new_method_adds_a_file_and_changes_no_other(cli):
@@ -142,7 +146,7 @@ def test_a_lean_board_abridges_only_new_runs_and_merging_restores_them(cli, tabl
     assert "takes 1 run without per-class AP" in cli("leaderboard", "--no-plots").err
 
     assert {run.spec.seed: len(run.measured.class_ap) for run in Store("board").read().records} == {0: 4, 1: 0}
-    assert sorted(path.suffix for path in Path("board").iterdir()) == ["", ".csv", ".html", ".md", ".toml"]
+    assert sorted(path.suffix for path in Path("board").glob("[!.]*")) == ["", ".csv", ".html", ".md", ".toml"]
     assert cli("verify", "--store", "board").status == 0
     assert cli("leaderboard", "--store", "board", "--out", "full").status == 0  # whose plots lack the later bins
     cli("merge", "board", "runs", "--store", "joined")

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from pmlbench.errors import InputError
-from pmlbench.files import write_bytes
+from pmlbench.outputs import OutputFolder
 from pmlbench.report import captions
 from pmlbench.report.board import Table, tabulate_runs
 from pmlbench.report.metrics import Metric, find_metric, is_measured, with_partners
@@ -23,7 +23,7 @@ from pmlbench.report.writers.latex import escape
 from pmlbench.store.record import Entry
 
 DEFAULT_METRICS = ("instance_ap", "ranking_loss", "one_error", "coverage", "hamming_loss", "map")
-_MARK = "% Written by `pmlbench paper`, which replaces this file when it runs again.\n"
+_MARK = "% Written by `pmlbench paper`, which will not run here again if this file is changed. Edit a copy.\n"
 _HERE = r"\ifx\CurrentFilePath\empty\else\CurrentFilePath/\fi "  # so that the folder can be anywhere in a paper
 _MAIN = r"""\documentclass[%s]{article}
 \usepackage{booktabs,graphicx}
@@ -76,7 +76,7 @@ def write_paper(entries: Sequence[Entry], out: Path, options: PaperOptions) -> P
     texts["experiments.tex"] = "\n\n".join(section) + "\n"
     texts["references.bib"] = str(bibliography)
     texts["main.tex"] = _MAIN % ("twocolumn" if options.columns == 2 else "onecolumn", _REFERENCES * bool(bibliography))
-    _replace_files(out, texts, pdfs)
+    OutputFolder(out, "paper").write({name: (_MARK + text).encode() for name, text in texts.items()} | pdfs)
     return out / "main.tex"
 
 
@@ -124,17 +124,3 @@ def _figure(figure: PaperFigure, stem: str, label: str) -> str:
         f"\\caption{{{escape(figure.caption)}}}\\label{{{label}}}\n"
         "\\end{figure*}\n"
     )
-
-
-def _replace_files(out: Path, texts: dict[str, str], pdfs: dict[str, bytes]) -> None:
-    """Replace and remove only files that this command wrote."""
-    present = [path for pattern in ("*.tex", "*.bib") for path in out.glob(pattern) if path.is_file()]
-    written = {path.name for path in present if path.read_bytes().startswith(_MARK.strip().encode())}
-    written |= {name.removesuffix(".tex") + ".pdf" for name in written if name.startswith("figure-")}
-    files = {name: (_MARK + text).encode() for name, text in texts.items()} | pdfs
-    if foreign := [name for name in files if (out / name).exists() and name not in written]:
-        raise InputError(f"{out / foreign[0]} was not written by `pmlbench paper`; move it, or give another --out.")
-    for name, content in files.items():
-        write_bytes(out / name, content)
-    for name in written - files.keys():
-        (out / name).unlink(missing_ok=True)
