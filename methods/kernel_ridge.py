@@ -48,6 +48,7 @@ class KernelRidge(pmlbench.Method):
         ),
     )
     search_space = {"gamma": pmlbench.Choice(0.25, 1.0, 2.0), "multiplier": pmlbench.LogUniform(0.25, 4)}
+    accelerators = ("cuda",)  # MPS lacks float64
     accepts_sparse = True
 
     gamma: Positive = 1.0  # γ = gamma / the mean squared distance between training rows

@@ -21,6 +21,7 @@ from pmlbench.metrics.thresholded import FIXED_THRESHOLD
 
 # These say how a fit is carried out, not what is fitted. The runner sets them for all methods alike.
 EXECUTION_PARAMETERS = frozenset({"random_state", "device", "precision", "compile"})
+ACCELERATORS = ("cuda", "mps")
 _TAKING_INPUTS = ("fit", "decision_function", "predict_proba", "predict", "score")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -89,6 +90,9 @@ class Method(ClassifierMixin, BaseEstimator):
     added_later: ClassVar[Mapping[str, Any]] = {}
     takes: ClassVar[Literal["features", "tokens"]] = "features"  # "features": rows [n, d] on every track
     accepts_sparse: ClassVar[bool] = False  # whether it is given sparse features as a CSR array, and not made dense
+    # The kinds of GPU that it computes on, among ACCELERATORS. On any other, the runner gives it the CPU. A plugin that
+    # does not say gets every kind if its code names a device, or uses a library that may find one.
+    accelerators: ClassVar[tuple[str, ...]] = ()
     authors_scaling: ClassVar[Scaling | None] = None  # of a table, in place of --scaling; every table then says so
     pretraining: ClassVar[Pretraining | None] = None  # carried out for a suite with `calibrate`
 

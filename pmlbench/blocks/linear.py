@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -33,6 +33,8 @@ class LinearMethod(Method):
 
     A subclass that sets `accepts_sparse` is given sparse features as a CSR array, which `design` keeps sparse.
     """
+
+    accelerators: ClassVar[tuple[str, ...]] = ("cuda",)  # MPS lacks float64
 
     standardize: bool = True  # scale each feature to deviation 1; on in Python, off in the runner
     intercept: Intercept = "free"  # free, penalised (a column of ones) or none

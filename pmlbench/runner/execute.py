@@ -24,6 +24,7 @@ from pmlbench.protocol.splits import Split, Truth, split_for_run
 from pmlbench.protocol.text_features import SentenceEncoder
 from pmlbench.registry import create, methods
 from pmlbench.runner import loading, plugins, usage
+from pmlbench.runner.accelerators import device_for
 from pmlbench.runner.fitting import fit_split, predict, predict_split
 from pmlbench.runner.job import Execution, Job
 from pmlbench.runner.monitoring import Journal, Notes, Replay, RunMonitor
@@ -43,13 +44,10 @@ def attempt(job: Job, execution: Execution, device: str) -> str | None:
     with store.writing():
         log = store.file(job.spec.id, LOG).open("a", encoding="utf-8")
     with log, closing(Journal(log, curves)) as journal:
-        journal.say(f"Starting {job.spec} on {device}.")
         try:
-            with (
-                plugins.settings_for_run(methods.get(job.spec.variant.method)),
-                usage.configured(choose_device(device), execution),
-            ):
-                _execute(job, execution, store, journal, device)
+            method, offered = methods.get(job.spec.variant.method), choose_device(device)
+            with plugins.settings_for_run(method), usage.configured(offered, execution):
+                _execute(job, execution, store, journal, offered)
         except (Exception, SystemExit) as error:  # a plugin may raise anything
             journal.say(traceback.format_exc())
             if execution.debug:
@@ -63,14 +61,17 @@ def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, InputError | TrainingError) else f"{type(error).__name__}: {error}"
 
 
-def _execute(job: Job, execution: Execution, store: Store, journal: Journal, device_name: str) -> None:
-    spec, device, data = job.spec, choose_device(device_name), loading.dataset(job.location)
-    method, rule = _create(job, execution, device_name), spec.protocol.selection
+def _execute(job: Job, execution: Execution, store: Store, journal: Journal, offered: torch.device) -> None:
+    """A missing cache is built on the `offered` device, even for a method that computes on the CPU."""
+    spec, device = job.spec, device_for(methods.get(job.spec.variant.method), offered)
+    journal.say(f"Starting {spec} on {device}.")
+    data = loading.dataset(job.location)
+    method, rule = _create(job, execution, device), spec.protocol.selection
     _check_unchanged(job, method, data)
     if spec.trial == 0:  # later trials share its factorisation, but its cost must not depend on the method before it
         reuse.forget()
-    usage.start_measuring_memory()  # a worker's first run is not charged for loading the data set
-    preprocessing = loading.preprocessing(job.location, spec.protocol, type(method), device)
+    usage.start_measuring_memory(device)  # a worker's first run is not charged for loading the data set
+    preprocessing = loading.preprocessing(job.location, spec.protocol, type(method), offered)
     split, truth = split_for_run(data, spec.problem, spec.protocol, spec.seed, preprocessing)
     inputs = split.inputs(split.fit)
     width = getattr(inputs, "row_shape", None) or inputs.shape
@@ -96,7 +97,7 @@ def _execute(job: Job, execution: Execution, store: Store, journal: Journal, dev
         notes.stop_clock()
         predictions = predict_split(method, split, truth.test_rows)
         if spec.protocol.refit:
-            second = _create(job, execution, device_name)
+            second = _create(job, execution, device)
             predictions = replace(_refit(second, split, truth, notes), validation=predictions.validation)
 
     selected_on = predictions.validation or predictions.test
@@ -182,11 +183,11 @@ def card_of(method: Method) -> MethodCard:
     )
 
 
-def _create(job: Job, execution: Execution, device: str) -> Method:
+def _create(job: Job, execution: Execution, device: torch.device) -> Method:
     name = job.spec.variant.method
     deep = {"precision": execution.precision, "compile": execution.compile}
     options = deep if issubclass(methods.get(name), DeepMethod) else {}
-    return create(name, **job.given, **options, random_state=job.spec.seed, device=device)
+    return create(name, **job.given, **options, random_state=job.spec.seed, device=str(device))
 
 
 def _check_unchanged(job: Job, method: Method, data: Dataset) -> None:

@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -51,6 +51,13 @@ class Job(BaseModel, frozen=True):
     from_plugins: tuple[str, ...] = ()  # as `from_plugins` found where the job was planned
     replaces: int | None = None  # under --force: the modification time of the record that does not count
     warm_up: str | None = None  # the key of a first phase that other jobs have too
+
+
+class Queue(NamedTuple):
+    """Jobs, and the devices on any of which each may run."""
+
+    jobs: list[Job]
+    devices: list[str]
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""One queue of jobs that feeds several slots. Locks let other commands work on the same store meanwhile."""
+"""Queues of jobs, each with its own slots. Locks let other commands work on the same store meanwhile."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +8,7 @@ from multiprocessing.connection import wait
 import torch
 from filelock import BaseFileLock
 
-from pmlbench.runner.job import Execution, Job
+from pmlbench.runner.job import Execution, Job, Queue
 from pmlbench.runner.monitoring import warm_up_file
 from pmlbench.runner.slots import InProcessSlot, WorkerSlot
 from pmlbench.store.folder import Store
@@ -19,25 +19,33 @@ _POLL_SECONDS = 0.1
 
 
 def run_jobs(
-    jobs: Sequence[Job], execution: Execution, devices: Sequence[str], workers: int, is_done: Callable[[Job], bool]
+    queues: Sequence[Queue], execution: Execution, workers: int | None, is_done: Callable[[Job], bool]
 ) -> Iterator[Job]:
-    """Carry out the jobs, and yield each once the store holds its record or its failure."""
-    left = list(jobs)
-    if os.name == "posix" and jobs and not execution.debug:
-        workers = min(workers, len(jobs))
-        threads = max(torch.get_num_threads() // workers, 1)
-        slots: list[Slot] = [WorkerSlot(execution, devices[index % len(devices)], threads) for index in range(workers)]
-        pool = _Pool(left, slots, Store(execution.store), is_done)
+    """Carry out the jobs, and yield each once the store holds its record or its failure.
+
+    The queues advance side by side. Each has that many `workers`, or else one for each of its devices.
+    """
+    store = Store(execution.store)
+    if os.name == "posix" and not execution.debug:
+        counts = [min(workers or len(devices), len(jobs)) for jobs, devices in queues]
+        threads = max(torch.get_num_threads() // max(sum(counts), 1), 1)
+        slots: dict[Slot, list[Job]] = {}
+        for (jobs, devices), count in zip(queues, counts, strict=True):
+            waiting = list(jobs)
+            slots |= {WorkerSlot(execution, devices[index % len(devices)], threads): waiting for index in range(count)}
+        pool = _Pool(slots, store, is_done)
         yield from pool.run()
-        left = pool.unknown
-    yield from _Pool(left, [InProcessSlot(execution, devices[0])], Store(execution.store), is_done).run()
+        queues = [Queue([job for job in jobs if job.spec.id in pool.unknown], devices) for jobs, devices in queues]
+    for jobs, devices in queues:
+        yield from _Pool({InProcessSlot(execution, devices[0]): list(jobs)}, store, is_done).run()
 
 
 class _Pool:
-    def __init__(self, jobs: list[Job], slots: list[Slot], store: Store, is_done: Callable[[Job], bool]) -> None:
-        self._queue, self._slots, self._store, self._is_done = jobs, slots, store, is_done
+    def __init__(self, slots: dict[Slot, list[Job]], store: Store, is_done: Callable[[Job], bool]) -> None:
+        """Each slot has the jobs that wait for it. Slots of one queue share one list."""
+        self._slots, self._store, self._is_done = slots, store, is_done
         self._busy: dict[Slot, tuple[Job, BaseFileLock]] = {}
-        self.unknown: list[Job] = []
+        self.unknown: set[str] = set()
 
     def run(self) -> Iterator[Job]:
         with ExitStack() as stack:
@@ -46,11 +54,11 @@ class _Pool:
                 stack.callback(slot.close)
             for slot in self._slots:  # these come first on the way out, so that all slots share one grace
                 stack.callback(slot.terminate)
-            while self._queue or self._busy:
+            while any(self._slots.values()) or self._busy:
                 for slot in self._slots:
                     yield from self._feed(slot)
                 connections = [slot.connection for slot in self._busy if slot.connection]
-                if connections or (self._queue and not self._busy):
+                if connections or (any(self._slots.values()) and not self._busy):
                     wait(connections, _POLL_SECONDS)
                 for slot in list(self._busy):
                     yield from self._collect(slot)
@@ -60,7 +68,7 @@ class _Pool:
             lock.release()
 
     def _feed(self, slot: Slot) -> Iterator[Job]:
-        while slot not in self._busy and (claimed := self._claim()):
+        while slot not in self._busy and (claimed := self._claim(self._slots[slot])):
             job, lock = claimed
             if self._is_done(job):  # by another command
                 lock.release()
@@ -69,14 +77,16 @@ class _Pool:
                 self._busy[slot] = claimed
                 self._store.begin(job.spec.id)
                 slot.start(job)
+        if slot not in self._busy and not self._slots[slot]:
+            slot.close()  # which frees its GPU while other queues go on
 
-    def _claim(self) -> tuple[Job, BaseFileLock] | None:
+    def _claim(self, queue: list[Job]) -> tuple[Job, BaseFileLock] | None:
         under_way = {job.warm_up for job, _ in self._busy.values()}
-        for index, job in enumerate(self._queue):
+        for index, job in enumerate(queue):
             if job.warm_up and job.warm_up in under_way and not warm_up_file(self._store, job.warm_up).exists():
                 continue
             if lock := self._store.claim(job.spec.id):
-                return self._queue.pop(index), lock
+                return queue.pop(index), lock
         return None
 
     def _collect(self, slot: Slot) -> Iterator[Job]:
@@ -89,6 +99,6 @@ class _Pool:
         del self._busy[slot]
         lock.release()
         if ending.unknown:
-            self.unknown.append(job)
+            self.unknown.add(job.spec.id)
         else:
             yield job

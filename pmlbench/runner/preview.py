@@ -13,6 +13,7 @@ from pmlbench.protocol.identity import Spec
 from pmlbench.runner import estimates, loading, plan, pretraining
 from pmlbench.runner.job import Job, is_done
 from pmlbench.runner.session import begin
+from pmlbench.runner.small_tables import by_device
 from pmlbench.runner.staleness import Draws
 from pmlbench.runner.suite import Suite
 from pmlbench.runner.variants import budget, configurations
@@ -64,24 +65,27 @@ def _add(result: Preview, suite: Suite, prefix: str = "") -> None:
         result.runs.append(("done" if done else "to do", f"{prefix}{job.spec}"))
         pending += [] if done else [job]
     result.runs += [("blocked", prefix + name) for name in plan.shard(suite, blocked)]
-    _estimate(result, pending, store, plan.local_device(suite))
+    _estimate(result, pending, store, suite)
 
 
 def _kind(spec: Spec) -> tuple[str, str, str]:
     return spec.problem.digest, spec.protocol.model_dump_json(), spec.variant.name
 
 
-def _estimate(result: Preview, jobs: list[Job], store: Store, device: torch.device) -> None:
-    """Like runs in the store give the time. Without any, it comes from the model and this device's speed."""
+def _estimate(result: Preview, jobs: list[Job], store: Store, suite: Suite) -> None:
+    """Like runs in the store give the time. Without any, it comes from the model and its device's speed."""
     measured: dict[tuple[str, str, str], list[float]] = defaultdict(list)
-    kinds, caches, checkpoint, fit_cost = defaultdict(list), {}, 0.0, estimates.FitCosts(device)
+    kinds, caches, checkpoint, device = defaultdict(list), {}, 0.0, plan.local_device(suite)
+    fit_costs = {}
+    for group, devices in by_device(jobs, suite.device[:1], [str(device)]):
+        fit_costs |= dict.fromkeys((job.spec.id for job in group), estimates.FitCosts(torch.device(devices[0])))
     for record in store.read().records if store.root.is_dir() else []:
         measured[_kind(record.spec)] += [record.cost.seconds or 0]
     for job in jobs:
         kinds[_kind(job.spec)].append(job)
     for kind, (job, *others) in kinds.items():
         data, inputs, runs = loading.dataset(job.location), estimates.blank_inputs(job), 1 + len(others)
-        seconds, weights = fit_cost(job)
+        seconds, weights = fit_costs[job.spec.id](job)
         result.seconds += runs * ((fmean(measured[kind]) if kind in measured else seconds) + estimates.RUN_SECONDS)
         result.store_bytes += runs * _BYTES_A_PAIR * len(data) * len(data.label_names)
         checkpoint = max(checkpoint, _CHECKPOINT_COPIES * weights)

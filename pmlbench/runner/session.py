@@ -76,9 +76,8 @@ def _carry_out(suite: Suite, jobs: list[Job], store: Store) -> Generator[Job, No
 
         yield from run_on_slurm(jobs, execution, suite)
         return
-    for group, devices in by_device(jobs, suite.device):
-        workers = suite.jobs or len(devices)
-        yield from run_jobs(group, execution, devices, workers, lambda job: is_done(job, store, suite.keep_stale))
+    queues = by_device(jobs, suite.device)
+    yield from run_jobs(queues, execution, suite.jobs, lambda job: is_done(job, store, suite.keep_stale))
 
 
 def _declined(job: Job, store: Store) -> str | None:

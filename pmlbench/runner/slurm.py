@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from pmlbench.errors import InputError
 from pmlbench.runner import loading, plugins
 from pmlbench.runner.caches import build_caches, one_for_each_cache
 from pmlbench.runner.job import Execution, Job, is_done
+from pmlbench.runner.plan import has_gpu
 from pmlbench.runner.pool import run_jobs
 from pmlbench.runner.small_tables import by_device
 from pmlbench.runner.suite import Suite
@@ -46,8 +48,8 @@ class Task:
         store = Store(execution.store)
         try:
             plugins.load(execution.plugins)  # one may register the data set
-            ((_, devices),) = by_device([job], [self.device])
-            list(run_jobs([job], execution, devices, 1, lambda one: is_done(one, store, self.keep_stale)))
+            queues = by_device([job], [self.device])
+            list(run_jobs(queues, execution, 1, lambda one: is_done(one, store, self.keep_stale)))
         except UncompletedJobError:
             store.fail(job.spec, "it ran out of time, and out of requeues; raise minutes or requeues in [resources].")
 
@@ -107,37 +109,69 @@ def _submit(jobs: list[Job], execution: Execution, suite: Suite, folder: Path) -
     for job in jobs:
         by_data[job.location.model_dump_json() if on_cluster and one_for_each_cache([job]) else ""].append(job)
     size = _longest_array() if on_cluster and jobs else len(jobs)
-    try:
-        for needs_cache, group in by_data.items():
-            executor = _executor(suite, folder)
-            if needs_cache:
-                _warn_of_memory(group[0], suite)
-                needs = tuple(job.model_dump_json() for job in one_for_each_cache(group))
-                builder = executor.submit(CacheTask(needs, execution.model_dump_json(), suite.device[0]))
-                logger.info("Job %s builds the caches of %s first.", builder.job_id, group[0].spec.problem.dataset)
-                # "any": if it fails, each run meets the same error and records it, and none waits for ever.
-                executor = _executor(suite, folder, after=f"afterany:{builder.job_id}")
-            for start in range(0, len(group), size):
-                part = group[start : start + size]
+    gpu = has_gpu(suite)
+    queues = by_device(jobs, suite.device[:1], ["cuda"]) if gpu else []
+    on_cpu = {job.spec.id for queue in queues if queue.devices == ["cpu"] for job in queue.jobs}
+    for needs_cache, group in by_data.items():
+        after = None
+        if needs_cache:
+            _warn_of_memory(group[0], suite)
+            needs = tuple(job.model_dump_json() for job in one_for_each_cache(group))
+            with _refusals():
+                builder = _executor(suite, folder, gpu=gpu).submit(
+                    CacheTask(needs, execution.model_dump_json(), suite.device[0])
+                )
+            logger.info("Job %s builds the caches of %s first.", builder.job_id, group[0].spec.problem.dataset)
+            # "any": if it fails, each run meets the same error and records it, and none waits for ever.
+            after = f"afterany:{builder.job_id}"
+        for moved, device in ((False, suite.device[0]), (True, "cpu")):
+            alike = [job for job in group if (job.spec.id in on_cpu) == moved]
+            for part in (alike[start : start + size] for start in range(0, len(alike), size)):
                 for job in part:
                     store.file(job.spec.id, FAILURE).unlink(missing_ok=True)
                 tasks = [
-                    Task(job.model_dump_json(), execution.model_dump_json(), suite.device[0], suite.keep_stale)
-                    for job in part
+                    Task(job.model_dump_json(), execution.model_dump_json(), device, suite.keep_stale) for job in part
                 ]
-                yield from zip(part, executor.submit_array(tasks), strict=True)
+                with _refusals(moved=moved):
+                    handles = _executor(suite, folder, gpu=gpu and not moved, after=after).submit_array(tasks)
+                yield from zip(part, handles, strict=True)
+
+
+@contextmanager
+def _refusals(*, moved: bool = False) -> Iterator[None]:
+    try:
+        yield
     except FailedJobError as error:
         reason = " ".join(str(error).split())
+        if moved:
+            raise InputError(
+                f"Slurm refused the runs that need no GPU ({reason}); "
+                "give --slurm a partition that takes such jobs too, as in --slurm gpu,cpu."
+            ) from error
         raise InputError(f"Slurm refused the runs ({reason}); check --slurm and [resources].") from error
 
 
-def _executor(suite: Suite, folder: Path, after: str | None = None) -> submitit.AutoExecutor:
+def _without_gpus(sbatch: dict[str, Any]) -> dict[str, Any]:
+    """Drop what reserves a GPU, and the options that Slurm refuses without one, such as mem-per-gpu."""
+    kept = {}
+    for key, value in sbatch.items():
+        name = key.replace("_", "-")
+        if name in ("gres", "tres-per-task"):
+            if others := [item for item in str(value).split(",") if not re.match(r"(gres[/:])?gpu", item)]:
+                kept[key] = ",".join(others)
+        elif "gpu" not in name and name not in ("gres-flags", "tres-bind"):
+            kept[key] = value
+    return kept
+
+
+def _executor(suite: Suite, folder: Path, *, gpu: bool, after: str | None = None) -> submitit.AutoExecutor:
     resources = suite.resources
     options: dict[str, Any] = {"slurm_max_num_timeout": resources.requeues}
     executor = submitit.AutoExecutor(folder, cluster=resources.executor, **options)
-    wanted = {"mem_gb": resources.memory_gb, "gpus_per_node": resources.gpus}
+    wanted = {"mem_gb": resources.memory_gb, "gpus_per_node": resources.gpus if gpu else 0}
     # submitit writes true as a bare flag, but false as "--flag=False".
     sbatch = {key: value for key, value in resources.sbatch.items() if value is not False}
+    sbatch = sbatch if gpu else _without_gpus(sbatch)
     executor.update_parameters(
         name="pmlbench",
         timeout_min=resources.minutes,

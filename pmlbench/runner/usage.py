@@ -1,6 +1,7 @@
 """How torch is set up for a run, and what that run used: memory, hardware and library versions."""
 
 import ctypes
+import gc
 import os
 import re
 import sys
@@ -22,6 +23,7 @@ _PROCESS = Path("/proc/self")
 _RESET_PEAK = "5"  # see proc(5)
 
 _at_start: dict[str, int] = {}
+_on_gpu_at_start: dict[torch.device, int] = {}
 
 
 @contextmanager
@@ -31,8 +33,6 @@ def configured(device: torch.device, execution: Execution) -> Iterator[None]:
         os.environ.setdefault(*DETERMINISTIC_CUBLAS)
     before = torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark
     with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
-        if device.type == "cuda":
-            torch.cuda.reset_peak_memory_stats(device)
         _set_algorithms(execution.deterministic, not execution.deterministic)
         try:
             yield
@@ -47,8 +47,12 @@ def _set_algorithms(deterministic: bool, benchmark: bool) -> None:
     torch.backends.cudnn.benchmark = benchmark
 
 
-def start_measuring_memory() -> None:
-    """Count from here. Only Linux can tell one run's memory from its worker's."""
+def start_measuring_memory(device: torch.device | None = None) -> None:
+    """Count from here. Only Linux can tell one run's main memory from its worker's."""
+    if device and device.type == "cuda":
+        gc.collect()  # an earlier model that was freed during this run would hide as much of this run's memory
+        torch.cuda.reset_peak_memory_stats(device)
+        _on_gpu_at_start[device] = torch.cuda.memory_allocated(device)
     _at_start.clear()
     if sys.platform != "linux":
         return
@@ -75,7 +79,8 @@ def _resident() -> dict[str, int]:
 
 
 def peak_gpu_memory(device: torch.device) -> int | None:
-    return torch.cuda.max_memory_allocated(device) if device.type == "cuda" else None
+    """Return the most bytes that the run has added to its GPU, without what earlier runs have left there."""
+    return torch.cuda.max_memory_allocated(device) - _on_gpu_at_start[device] if device.type == "cuda" else None
 
 
 def environment(device: torch.device, precision: str | None, execution: Execution) -> dict[str, Any]:

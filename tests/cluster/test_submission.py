@@ -2,12 +2,14 @@
 
 import os
 import pickle
+import re
 from pathlib import Path
 
 import pytest
 
 from pmlbench.data import cache
 from pmlbench.runner import slurm
+from pmlbench.runner.job import Job
 from pmlbench.runner.plan import has_gpu
 from pmlbench.runner.suite import load_suite
 
@@ -88,3 +90,31 @@ def test_the_paper_suite_has_memory_for_all_of_nus_wide():
     suite = load_suite("paper")
 
     assert suite.resources.memory_gb * 2**30 > 269_648 * suite.image_size**2 * 3 + 8 * 2**30
+
+
+def gpu_options(script):
+    return {line.removeprefix("#SBATCH --") for line in script if re.match(r"#SBATCH --[\w-]*(gpu|gres)", line)}
+
+
+@pytest.mark.parametrize(
+    ("resources", "with_gpu", "without"),
+    [
+        ("gpus = 1", {"gpus-per-node=1"}, set()),
+        ('sbatch = { gres = "tmp:10G,gpu:a100:1" }', {"gres=tmp:10G,gpu:a100:1"}, {"gres=tmp:10G"}),
+        ('sbatch = { gpus = 1, mem_per_gpu = "8G" }', {"gpus=1", "mem-per-gpu=8G"}, set()),
+    ],
+)
+def test_no_gpu_is_asked_for_a_method_that_would_not_use_it(submit, resources, with_gpu, without):
+    _, scripts = submit(resources, "--dataset", "digits", "--track", "frozen", "--method", "ml-knn,bce")
+
+    assert [*map(gpu_options, scripts)] == [with_gpu, with_gpu, without]  # the caches, bce, ml-knn
+    assert all("#SBATCH --dependency=afterany:100" in script for script in scripts[1:])
+    task = pickle.loads(Path("runs-slurm/102_0_submitted.pkl").read_bytes()).function
+    assert (Job.model_validate_json(task.job).spec.variant.method, task.device) == ("ml-knn", "cpu")
+
+
+@pytest.mark.parametrize(("device", "expected"), [("auto", set()), ("cpu", set()), ("cuda", {"gpus-per-node=1"})])
+def test_a_small_table_gets_a_gpu_only_if_one_is_named(submit, table_file, device, expected):
+    _, (script,) = submit("gpus = 1", "--dataset", table_file, "--method", "bce", "--device", device)
+
+    assert gpu_options(script) == expected
