@@ -1,4 +1,4 @@
-"""Pretrained image networks: finding their weights, and turning pixels into tokens."""
+"""Pretrained image networks, and finding their weights."""
 
 import copy
 import math
@@ -6,23 +6,23 @@ import pickle
 import re
 import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
 from torch import nn
 
+from pmlbench.deep.image_encoder import ImageEncoder
 from pmlbench.digests import digest_array, digest_json
 from pmlbench.draws import uniforms
 from pmlbench.errors import InputError, unknown_name
-from pmlbench.hyperparameters import Normalization
+from pmlbench.hyperparameters import Normalization, Pooling
 
 RANDOM_PATCHES = "random-patches"
 _WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
-_WITHOUT_CHANNELS_LAST = {"mps"}  # whose batch-norm gives wrong gradients in that layout (pytorch#175189)
 
 
 class RandomPatches(nn.Module):
@@ -41,51 +41,6 @@ class RandomPatches(nn.Module):
         return self.filters(images).relu()
 
 
-class ImageEncoder(nn.Module):
-    """Pixels [B, H, W, 3] in 0..255 to the last feature map, as tokens [B, T, F] in reading order."""
-
-    mean: torch.Tensor
-    deviation: torch.Tensor
-
-    def __init__(self, network: nn.Module, mean: tuple[float, ...], deviation: tuple[float, ...]) -> None:
-        super().__init__()
-        self.network: Any = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
-        self.register_buffer("mean", 255 * torch.tensor(mean))
-        self.register_buffer("deviation", 255 * torch.tensor(deviation))
-
-    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        images = ((pixels - self.mean) / self.deviation).permute(0, 3, 1, 2)  # channels-last, with no copy
-        if images.device.type in _WITHOUT_CHANNELS_LAST:
-            images = images.contiguous()
-        if type(self.network).__name__ == "PoolingVisionTransformer":
-            return _pit_tokens(self.network, images)
-        maps = self.network.forward_features(images)
-        if isinstance(maps, list):  # CoaT and CrossViT have several scales, and the coarsest comes last
-            maps = maps[-1]
-        if maps.ndim == 3:  # a transformer: drop its class and register tokens, which some do not declare
-            patches = math.isqrt(maps.shape[1] - getattr(self.network, "num_prefix_tokens", 0)) ** 2
-            return maps[:, -patches:]
-        if getattr(self.network, "output_fmt", "NCHW") != "NHWC":
-            maps = maps.permute(0, 2, 3, 1)
-        return maps.flatten(1, 2)
-
-    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
-        """Every move to a device comes through here, so the weights' layout follows their device."""
-        super()._apply(fn, recurse)
-        plain = self.mean.device.type in _WITHOUT_CHANNELS_LAST
-        self.network.to(memory_format=torch.contiguous_format if plain else torch.channels_last)
-        return self
-
-
-def _pit_tokens(network: Any, images: torch.Tensor) -> torch.Tensor:
-    """PiT returns its class tokens alone. Take its last map, shifted so that the mean is that pooled feature."""
-    maps: list[torch.Tensor] = []
-    with network.transformers.register_forward_hook(lambda _module, _inputs, output: maps.append(output[0])):
-        pooled = network.forward_features(images).mean(dim=1, keepdim=True)  # [B, 1, F]
-    patches = network.norm(maps[0].flatten(2).transpose(1, 2))
-    return patches - patches.mean(dim=1, keepdim=True) + pooled
-
-
 @dataclass(frozen=True, eq=False)
 class Backbone:
     """A network with its weights, and the size and scale of the pixels that it is given."""
@@ -95,10 +50,11 @@ class Backbone:
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
     network: nn.Module
+    pooling: Pooling = "mean"
 
     def encoder(self) -> ImageEncoder:
         """Return a fresh copy, to train or to move to a device."""
-        return ImageEncoder(copy.deepcopy(self.network), self.mean, self.deviation)
+        return ImageEncoder(copy.deepcopy(self.network), self.mean, self.deviation, self.pooling)
 
     @cached_property
     def digest(self) -> str:
@@ -108,14 +64,23 @@ class Backbone:
     @cached_property
     def token_shape(self) -> tuple[int, int]:
         """The side of the feature map, and F."""
+        _, tokens, width = self._try(ImageEncoder.forward).shape
+        return math.isqrt(tokens), width
+
+    def with_own_pooling(self) -> "Backbone":
+        """Return the backbone whose tokens have the network's own pooled feature as their mean."""
+        return replace(self, pooling=self._try(ImageEncoder.own_pooling))
+
+    @torch.no_grad()
+    def _try(self, function: Callable[[ImageEncoder, torch.Tensor], Any]) -> Any:
+        """Apply a function of the encoder to one image of noise."""
+        pixels = 255 * uniforms((1, self.image_size, self.image_size, 3), 0, "image")
         try:
-            with torch.no_grad():
-                _, tokens, width = self.encoder().eval()(torch.zeros(1, *[self.image_size] * 2, 3)).shape
+            return function(self.encoder().eval(), torch.tensor(pixels, dtype=torch.float32))
         except (RuntimeError, AssertionError) as error:  # timm asserts on a size that a model cannot take
             raise InputError(
                 f"{self.name} cannot take images of {self.image_size} px ({error}); change --image-size."
             ) from error
-        return math.isqrt(tokens), width
 
 
 def load_backbone(spec: str, image_size: int | None, normalization: Normalization) -> Backbone:
@@ -134,10 +99,12 @@ def load_backbone(spec: str, image_size: int | None, normalization: Normalizatio
         mean=tuple(map(float, mean)),
         deviation=tuple(map(float, deviation)),
         network=network.eval(),
-    )
+    ).with_own_pooling()
 
 
-def bare_backbone(name: str, image_size: int, mean: tuple[float, ...], deviation: tuple[float, ...]) -> Backbone:
+def bare_backbone(
+    name: str, image_size: int, mean: tuple[float, ...], deviation: tuple[float, ...], pooling: Pooling = "mean"
+) -> Backbone:
     """Build a backbone's network with nothing downloaded, for weights that are at hand."""
     network: nn.Module = RandomPatches()
     if name != RANDOM_PATCHES:
@@ -149,7 +116,7 @@ def bare_backbone(name: str, image_size: int, mean: tuple[float, ...], deviation
         config = timm.get_pretrained_cfg(architecture)
         options: dict[str, Any] = {"img_size": image_size} if config and config.fixed_input_size else {}
         network = timm.create_model(architecture, pretrained=False, num_classes=0, **options)
-    return Backbone(name, image_size, mean, deviation, network.eval())
+    return Backbone(name, image_size, mean, deviation, network.eval(), pooling)
 
 
 def _load_timm(spec: str, image_size: int | None) -> tuple[str, nn.Module]:

@@ -39,7 +39,7 @@ def cached_tokens(images: Images, backbone: Backbone, grid: int, device: torch.d
     """Return the tokens of every image, memory-mapped."""
     return cache.array(
         "features",
-        _key(images, backbone, grid),
+        cache_key(images, backbone, grid),
         shape=(len(images), grid**2, backbone.token_shape[1]),
         dtype=np.float16,
         compute=extractor(images, backbone, grid, device),
@@ -48,17 +48,17 @@ def cached_tokens(images: Images, backbone: Backbone, grid: int, device: torch.d
 
 
 def is_cached(images: Images, backbone: Backbone, grid: int) -> bool:
-    return cache.has_array("features", _key(images, backbone, grid))
+    return cache.has_array("features", cache_key(images, backbone, grid))
 
 
-def _key(images: Images, backbone: Backbone, grid: int) -> dict[str, object]:
+def cache_key(images: Images, backbone: Backbone, grid: int) -> dict[str, object]:
     return {
         "images": images.digest,
         "weights": backbone.digest,
         "size": backbone.image_size,
         "normalization": [backbone.mean, backbone.deviation],
         "grid": grid,
-    }
+    } | ({} if backbone.pooling == "mean" else {"pooling": backbone.pooling})
 
 
 def _batch_size(device: torch.device) -> int:

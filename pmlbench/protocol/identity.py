@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import BaseModel, ConfigDict
 
 from pmlbench.digests import digest_json
-from pmlbench.hyperparameters import Scaling, Track
+from pmlbench.hyperparameters import Pooling, Scaling, Track
 
 CORE_VERSION = 1  # raise it whenever a change to the core alters results
 ID_LENGTH = 16
@@ -79,6 +79,7 @@ class Protocol(Identified):
     text_features: str | None = None  # of texts: an encoder's name; None is TF-IDF, so texts and tables share a board
     selection_metric: str = "map"
     refit: bool = False
+    pooling: Pooling = "mean"
 
 
 class Variant(Identified):

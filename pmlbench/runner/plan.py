@@ -228,6 +228,7 @@ def _image_protocol(suite: Suite, location: DataLocation, track: Track) -> Proto
         image_size=backbone.image_size,
         pixel_mean=backbone.mean,
         pixel_deviation=backbone.deviation,
+        pooling=backbone.pooling,
         grid=suite.grid or min(GRID, side) if track == "frozen" else None,
     )
 

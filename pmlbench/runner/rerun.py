@@ -138,8 +138,12 @@ def _location(record: Record, dataset: str, reading: dict[str, Any], options: Re
         raise InputError(
             f"{dataset} holds other data here than it did for the runs; give their files with --data-root."
         )
-    if protocol.weights and loading.backbone(location, protocol.image_size).digest != protocol.weights:
-        raise InputError(f"{protocol.backbone} has other weights here than it had for the runs.")
+    if protocol.weights:
+        backbone = loading.backbone(location, protocol.image_size)
+        if backbone.digest != protocol.weights:
+            raise InputError(f"{protocol.backbone} has other weights here than it had for the runs.")
+        if backbone.pooling != protocol.pooling:
+            raise InputError(f"the runs took the mean of {protocol.backbone}'s patches, and not its own feature.")
     return location
 
 

@@ -1,15 +1,20 @@
 """Networks from timm whose last features are not a plain map."""
 
 from functools import partial
+from pathlib import Path
 
+import numpy as np
 import pytest
 import timm
 import torch
+from PIL import Image
 from safetensors.torch import save_file
 
+import pmlbench
 from pmlbench.deep.backbones import Backbone, load_backbone
 from pmlbench.deep.features import pool_to_grid
 
+NARROW = {"depth": 1, "embed_dim": 24, "num_heads": 2}
 # Each at a fraction of its size, with the side of its last map at 96 px.
 SMALL = {
     "coat_lite_tiny": ({"serial_depths": [1] * 4, "embed_dims": [16] * 4}, 3),
@@ -18,12 +23,20 @@ SMALL = {
     "crossvit_tiny_240": ({"depth": [[1, 1, 0]], "embed_dim": [12, 24], "img_scale": (1.0, 1.0)}, 6),
     "pit_ti_224": ({"depth": [1] * 3, "base_dims": [4] * 3}, 3),
     "pit_ti_distilled_224": ({"depth": [1] * 3, "base_dims": [4] * 3}, 3),
+    "vit_tiny_patch16_224": (NARROW, 6),
+    "deit_tiny_distilled_patch16_224": (NARROW, 6),
+    "vit_small_patch14_reg4_dinov2": (NARROW | {"patch_size": 16}, 6),
+    "vit_base_patch16_siglip_224": (NARROW, 6),
+    "convnext_atto": ({"depths": [1] * 4, "dims": [8] * 4}, 3),  # its head normalises the mean
+    "mobilenetv3_small_050": ({}, 3),  # its head widens the mean
 }
 
 
 def small(name):
     build = timm.models.volo.VOLO if name == "volo" else partial(timm.create_model, name)  # its names fix its size
-    return Backbone(name, 96, (0,) * 3, (1,) * 3, build(num_classes=0, img_size=96, **SMALL[name][0]).eval())
+    size = {} if name.startswith(("convnext", "mobilenet")) else {"img_size": 96}
+    network = build(num_classes=0, **size, **SMALL[name][0]).eval()
+    return Backbone(name, 96, (0,) * 3, (1,) * 3, network).with_own_pooling()
 
 
 @pytest.mark.parametrize("name", SMALL)
@@ -36,12 +49,67 @@ def test_tokens_form_a_square_map_that_can_be_pooled(name):
     assert pool_to_grid(tokens, backbone.token_shape[0], 2).std(dim=1).min() > 0
 
 
-def test_the_mean_of_pits_tokens_is_its_own_pooled_feature():
-    backbone, images = small("pit_ti_224"), torch.rand(2, 3, 96, 96)
+@pytest.mark.parametrize("name", SMALL)
+def test_the_mean_of_the_tokens_is_the_networks_own_feature_in_half_precision_too(name):
+    backbone, images = small(name), torch.rand(2, 3, 96, 96)
 
-    tokens = backbone.encoder()(255 * images.permute(0, 2, 3, 1))
+    tokens = pool_to_grid(backbone.encoder()(255 * images.permute(0, 2, 3, 1)), backbone.token_shape[0], 3)
 
-    torch.testing.assert_close(tokens.mean(dim=1), backbone.network(images), atol=1e-4, rtol=1e-4)
+    expected = backbone.network(images)
+    assert (tokens.half().float().mean(dim=1) - expected).norm() < 1e-3 * expected.norm()
+
+
+def test_a_resnet_keeps_its_plain_map_and_so_its_runs_and_caches():
+    assert Backbone("r", 64, (0,) * 3, (1,) * 3, timm.create_model("resnet10t")).with_own_pooling().pooling == "mean"
+
+
+@pytest.fixture
+def vit(monkeypatch):
+    """Local weights of a small ViT, and some photos."""
+    monkeypatch.setattr(timm, "create_model", partial(timm.create_model, **NARROW))
+    network = timm.create_model("vit_tiny_patch16_224", img_size=32, num_classes=0).eval()
+    save_file(network.state_dict(), "vit_tiny_patch16_224.safetensors")
+    pixels = np.random.default_rng(0).integers(256, size=(30, 32, 32, 3), dtype=np.uint8)
+    Path("photos").mkdir()
+    for row, image in enumerate(pixels):
+        Image.fromarray(image).save(f"photos/{row}.png")
+    Path("photos/tags.csv").write_text(
+        "image,a,b\n" + "".join(f"{row}.png,{row % 2},{~row % 2}\n" for row in range(30))
+    )
+    flags = [
+        "--backbone",
+        "vit_tiny_patch16_224.safetensors",
+        "--image-size",
+        32,
+        "--method",
+        "ridge",
+        "--set",
+        "strength=1",
+    ]
+    with torch.no_grad():
+        images = torch.tensor(pixels).permute(0, 3, 1, 2) / 127.5 - 1
+        return flags, network(images).numpy(), network.forward_features(images)[:, 1:].mean(dim=1).numpy()
+
+
+def test_no_run_or_cache_entry_of_the_patches_mean_is_reused_and_its_models_keep_that_mean(
+    vit, cli, monkeypatch, in_process
+):
+    flags, own, mean_of_patches = vit
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Backbone, "with_own_pooling", lambda backbone: backbone)
+        cli("run", "--dataset", "photos", "--noise", "none", "--seeds", 1, *flags)
+        cli("fit", "photos", "--out", "earlier.safetensors", *flags)
+
+    again = cli("run", "--dataset", "photos", "--noise", "none", "--seeds", 1, *flags)
+    cli("fit", "photos", *flags)
+
+    assert "0 done, 1 to do" in again.err
+    paths, tags = [f"photos/{row}.png" for row in range(30)], [[row % 2, ~row % 2] for row in range(30)]
+    for file, features in (("model.safetensors", own), ("earlier.safetensors", mean_of_patches)):
+        expected = (
+            pmlbench.create("ridge", strength=1, standardize=False).fit(features, tags).decision_function(features)
+        )
+        np.testing.assert_allclose(pmlbench.load(file).decision_function(paths), expected, atol=0.01)
 
 
 def test_local_weights_load_for_a_vit_that_was_published_as_npz(monkeypatch):
