@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from pmlbench.arrays import Binary, Floats, Indices
+from pmlbench.data.groups import equal_inputs, joined
 from pmlbench.data.images import ImageFiles, Images
 from pmlbench.data.sizes import MOST_ENTRIES, densified
 from pmlbench.data.table import Rewrite, Schema
@@ -42,6 +43,7 @@ class Dataset:
     file_rows: Indices | None = None  # where each row is in those files, if some were left out
     row_names: tuple[str, ...] = ()
     groups: Indices | None = None  # [n]: rows that share a number, such as a patient's, stay on one side of a split
+    plain_folds: bool = False  # whether rows with equal inputs may be split up
     rewrite: Rewrite | None = None
 
     def __post_init__(self) -> None:
@@ -49,6 +51,8 @@ class Dataset:
         for name in ("labels", "candidates", "ignored"):
             if (matrix := getattr(self, name)) is not None and np.shape(matrix) != expected:
                 raise InputError(f"{self.name}: {name} have shape {np.shape(matrix)}; give {expected}, a row an input.")
+        if self.groups is not None and np.shape(self.groups) != (len(self),):
+            raise InputError(f"{self.name}: groups have shape {np.shape(self.groups)}; give a number for each input.")
         if self.test_labels is not None:
             expected = 0 if self.test_rows is None else len(self.test_rows), len(self.label_names)
             if self.labels is not None or self.candidates is None or np.shape(self.test_labels) != expected:
@@ -74,6 +78,17 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.inputs) if isinstance(self.inputs, Images | Texts) else self.inputs.shape[0]
+
+    @cached_property
+    def together(self) -> Indices:
+        """Each row's group in a split, from `groups` and equal inputs."""
+        found = np.arange(len(self)) if self.plain_folds else equal_inputs(self.inputs)
+        return found if self.groups is None else joined(found, np.asarray(self.groups))
+
+    @property
+    def groups_digest(self) -> str | None:
+        """None where every row is alone."""
+        return digest_array(self.together) if len(np.unique(self.together)) < len(self) else None
 
     @cached_property
     def digest(self) -> str:

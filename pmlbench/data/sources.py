@@ -3,12 +3,12 @@
 import logging
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, TypeVar
 
 from pmlbench.data.dataset import Dataset
-from pmlbench.data.table import TableOptions
+from pmlbench.data.table import TableOptions, means_none
 from pmlbench.errors import InputError
 from pmlbench.registry import Registry
 
@@ -129,13 +129,22 @@ def is_named(name: str, options: DataOptions, folder: Path = Path()) -> bool:
 
 def load_dataset(name: str | Path, options: DataOptions) -> Dataset:
     """Load a registered data set, or else the file or folder at that path, here or under the data root."""
+    ungrouped = options.table.group is not None and means_none(Path(options.table.group))
+    if ungrouped:
+        options = replace(options, table=replace(options.table, group=None))
     if isinstance(name, str) and (is_named(name, options) or not can_find(name)):
-        return sources.get(name)().load(options)
-    if isinstance(name, str) and name in sources:
-        logger.warning("Reading %s, and not the named data set; rename it if you mean that set.", Path(name).absolute())
-    from pmlbench.data.own_files import load_path  # it builds on this module
+        source = sources.get(name)
+        data = source().load(options)
+        # The built-in sets are split as other papers and our boards split them.
+        ungrouped |= source.__module__.startswith("pmlbench.")
+    else:
+        if isinstance(name, str) and name in sources:
+            path = Path(name).absolute()
+            logger.warning("Reading %s, and not the named data set; rename it if you mean that set.", path)
+        from pmlbench.data.own_files import load_path  # it builds on this module
 
-    return load_path(locate(name, options), options)
+        data = load_path(locate(name, options), options)
+    return replace(data, plain_folds=True) if ungrouped else data
 
 
 def locate(name: str | Path, options: DataOptions) -> Path:

@@ -15,13 +15,14 @@ from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from pmlbench.arrays import Binary, Floats, as_binary
+from pmlbench.arrays import Binary, Floats, Indices, as_binary
 from pmlbench.blocks.devices import choose_device, fastest_precision
 from pmlbench.blocks.encoders import FeatureTokenizer, one_token
 from pmlbench.blocks.heads import ATTENTION_HEADS, DecoderHead, EncoderAndHead, GroupDecoderHead, LinearHead, Output
 from pmlbench.blocks.layers import TokenNorm
 from pmlbench.blocks.losses import weighted_bce
 from pmlbench.blocks.seeding import seeded
+from pmlbench.data.groups import equal_inputs
 from pmlbench.deep.backbones import Backbone
 from pmlbench.deep.batches import logits_of
 from pmlbench.deep.defaults import PAPER_SIZES, SEARCH_SPACE, shared_defaults
@@ -218,10 +219,12 @@ class DeepMethod(Method):
         monitor: Monitor | None = None,
         label_names: Sequence[str] | None = None,
         labels: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Learn from feature rows [n, d] or tokens [n, T, F], and candidates [n, C].
 
-        Without a monitor, a seeded fifth of the rows is held out to pick the epoch. `labels` is for an oracle.
+        Without a monitor, a seeded fifth of the rows is held out to pick the epoch. Equal rows stay on one side of
+        that split or, given `groups` [n], the rows of each group do. `labels` is for an oracle.
         """
         self._keep_names(inputs, candidates)
         label_names = getattr(self, "label_names_", None) if label_names is None else label_names
@@ -234,7 +237,7 @@ class DeepMethod(Method):
             # A hook of version 0.1. Passing a monitor does the same.
             monitor = Monitor(inputs, candidates)
         if monitor is None:
-            kept, held = hold_out(len(inputs), seed)
+            kept, held = hold_out(len(inputs), seed, _groups(inputs, groups))
             monitor = Monitor(inputs[held], candidates[held])
             inputs, candidates, labels = inputs[kept], candidates[kept], None if labels is None else labels[kept]
         stepper = prepare(self, inputs, candidates, choose_device(self.device), seed, label_names, labels)
@@ -318,6 +321,15 @@ def task_of(method: DeepMethod, inputs: Inputs, candidates: Binary, labels: Bina
         encoder=encoder,
         token_width=token_width,
     )
+
+
+def _groups(inputs: Inputs, given: Any) -> Indices | None:
+    if given is None:
+        equal = equal_inputs(inputs.array, inputs.rows)
+        return equal if equal.any() else None  # one row, repeated, has no other split
+    if np.shape(given) != (len(inputs),):
+        raise InputError(f"groups have shape {np.shape(given)}; give one for each of the {len(inputs)} rows.")
+    return np.asarray(given)
 
 
 def _recipe(track: Track) -> dict[str, Any]:

@@ -54,11 +54,14 @@ def fit_model(suite: Suite, seed: int, out: Path, *, calibrated: bool = False) -
     logger.info("Fitting %s on %s%s.", config.name, counted(len(rows), "row"), left_out)
     device = choose_device(method.device)
     preprocessing = loading.preprocessing(location, protocol, type(method), device)
-    split = split_rows(
-        data, rows, data.offered[rows], preprocessing, hold_out(len(rows), seed)[1] if calibrated else None
-    )
+    validation = hold_out(len(rows), seed, data.together[rows])[1] if calibrated else None
+    split = split_rows(data, rows, data.offered[rows], preprocessing, validation)
     held_out = split.candidates[split.validation]
-    keywords = {"monitor": Monitor(split.inputs(split.validation), held_out)} if calibrated else {}
+    keywords: dict[str, Any] = (
+        {"monitor": Monitor(split.inputs(split.validation), held_out)}
+        if calibrated
+        else {"groups": data.together[rows]}
+    )
     with seeded(device, seed):
         fit_split(
             method, split, None if data.labels is None else data.labels[rows], split.inputs(split.fit), **keywords

@@ -46,6 +46,7 @@ class Problem(Identified):
     digest: str
     folds: int | None  # None where the data's official split is used
     noise: str
+    groups: str | None = None  # the digest of the groups of rows that its splits keep together
 
 
 class Protocol(Identified):

@@ -1,5 +1,7 @@
 """Which rows are fitted, which validate and which test. A seed fixes all three."""
 
+import heapq
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,8 +15,12 @@ from pmlbench.draws import permutation
 from pmlbench.errors import InputError
 from pmlbench.protocol.identity import Problem, Protocol
 from pmlbench.protocol.noise import draw_candidates
+from pmlbench.text import counted
+
+logger = logging.getLogger(__name__)
 
 VALIDATION_PARTS = 5  # a fifth of the training rows is held out
+_UNGROUP = "give --group none if equal inputs are different things"
 
 
 Reader = Callable[[Indices], Any]  # from rows of the data set to a method's inputs
@@ -60,9 +66,10 @@ def split_for_run(
     data: Dataset, problem: Problem, protocol: Protocol, seed: int, preprocessing: Preprocessing
 ) -> tuple[Split, Truth]:
     """Return one seed's split of a problem, and the truth about it."""
-    train, test = train_and_test(data, seed, problem.folds)
+    groups = groups_of(data, problem)
+    train, test = train_and_test(data, seed, problem.folds, groups)
     candidates = draw_candidates(data, train, problem.noise, seed)
-    held_out = None if protocol.selection == "test" else hold_out(len(train), seed)[1]
+    held_out = None if protocol.selection == "test" else hold_out(len(train), seed, groups[train])[1]
     truth = Truth(
         test_rows=test,
         test_labels=data.labels_of_test(test),
@@ -88,27 +95,62 @@ def split_rows(
     )
 
 
-def train_and_test(dataset: Dataset, seed: int, folds: int | None) -> tuple[Indices, Indices]:
+def groups_of(data: Dataset, problem: Problem) -> Indices:
+    """Return each row's group [n]. In a problem without groups, every row is its own."""
+    if problem.groups is None:
+        return np.arange(len(data))
+    if data.groups_digest != problem.groups:
+        raise InputError(f"{data.name} now has other groups of rows than the run had; check --group, and run it again.")
+    return data.together
+
+
+def train_and_test(
+    data: Dataset, seed: int, folds: int | None, groups: Indices | None = None
+) -> tuple[Indices, Indices]:
     """Return fold `seed` mod `folds` of all rows or, without `folds`, the official split.
 
     Seeds 0 to folds - 1 share one shuffle, so their test folds cover every row once. Later seeds shuffle anew.
+    No row of a test row's group is trained on.
     """
-    test = np.asarray(dataset.test_rows)
+    test, groups = np.asarray(data.test_rows), np.arange(len(data)) if groups is None else groups
     if folds:
-        if folds > len(dataset):
-            raise InputError(f"{dataset.name} has {len(dataset)} rows, too few for {folds} folds; lower --folds.")
+        if folds > (count := len(np.unique(groups))):
+            found = f"{count} rows" if count == len(data) else f"only {counted(count, 'group')} of rows"
+            cure = "lower --folds" if count == len(data) else f"lower --folds, or {_UNGROUP}"
+            raise InputError(f"{data.name} has {found}, too few for {folds} folds; {cure}.")
         repeat, fold = divmod(seed, folds)
-        test = np.sort(permutation(len(dataset), repeat, "folds")[fold::folds])
-    return np.setdiff1d(np.arange(len(dataset)), test), test
+        test = np.flatnonzero(_deal(groups, folds, repeat, "folds") == fold)
+    return np.flatnonzero(~np.isin(groups, groups[test])), test
 
 
-def hold_out(count: int, seed: int) -> tuple[Indices, Indices]:
-    """Split the positions 0 to count - 1 into four fifths to fit and one fifth to validate."""
+def hold_out(count: int, seed: int, groups: Indices | None = None) -> tuple[Indices, Indices]:
+    """Split the positions 0 to count - 1 into four fifths to fit and one fifth to validate. A group stays whole."""
+    groups = np.arange(count) if groups is None else groups
+    distinct = len(np.unique(groups))
     if count < 2:
         raise InputError("one training row cannot be split into fitting and validation rows; give more rows.")
-    order = permutation(count, seed, "validation")
-    held = max(count // VALIDATION_PARTS, 1)
-    return np.sort(order[held:]), np.sort(order[:held])
+    if distinct < 2:
+        raise InputError(f"all {count} training rows form one group, so none can validate; give more, or {_UNGROUP}.")
+    if distinct == count:
+        held = np.sort(permutation(count, seed, "validation")[: max(count // VALIDATION_PARTS, 1)])
+    else:
+        parts = _deal(groups, VALIDATION_PARTS, seed, "validation")
+        held = np.flatnonzero(parts == abs(np.bincount(parts) - count / VALIDATION_PARTS).argmin())
+    return np.setdiff1d(np.arange(count), held), held
+
+
+def _deal(groups: Indices, parts: int, seed: int, purpose: str) -> Indices:
+    """Return each row's part. The groups are shuffled, and each in turn goes to the first of the smallest parts.
+
+    scikit-learn's grouped folds would not be the same in every version, or on every processor.
+    """
+    _, numbers, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    filled, part_of = [(0, part) for part in range(parts)], np.empty_like(sizes)
+    for group in permutation(len(sizes), seed, purpose).tolist():
+        size, part = filled[0]
+        part_of[group] = part
+        heapq.heapreplace(filled, (size + int(sizes[group]), part))
+    return part_of[numbers]
 
 
 def check_splits(data: Dataset, seeds: int, folds: int | None) -> None:
@@ -118,8 +160,14 @@ def check_splits(data: Dataset, seeds: int, folds: int | None) -> None:
     if folds and data.labels is None:
         raise InputError(f"{data.name} has clean labels for its test rows alone, so it has no other fold; drop --pool.")
     for seed in range(seeds):
-        train, test = train_and_test(data, seed, folds)
-        hold_out(len(train), seed)
+        train, test = train_and_test(data, seed, folds, data.together)
+        if left_out := len(data) - len(train) - len(test):
+            found = f"{data.name}: {left_out:,} of the training rows share their input or their group with a test row"
+            if len(train) < 2:
+                raise InputError(f"{found}, which leaves too few to train on; give --pool, or {_UNGROUP}.")
+            if seed == 0:
+                logger.warning("%s, and are left out; to keep them, %s.", found, _UNGROUP)
+        hold_out(len(train), seed, data.together[train])
         if not data.labels_of_test(test).any():
             raise InputError(
                 f"{data.name} has no true label among the {len(test)} test rows of seed {seed}, so nothing can be "

@@ -28,6 +28,7 @@ from pmlbench.protocol.text_features import TFIDF, SentenceEncoder
 from pmlbench.registry import create
 from pmlbench.runner import loading
 from pmlbench.runner.job import DataLocation, Job, from_plugins
+from pmlbench.runner.namesakes import telling_path
 from pmlbench.runner.source_code import is_built_in, source_digest
 from pmlbench.runner.suite import Suite
 from pmlbench.runner.variants import Configuration, budget, configurations, resolved
@@ -167,7 +168,10 @@ def setting(suite: Suite, name: str) -> tuple[DataLocation, Protocol, list[Probl
         noise.check_dataset(dataset)
         if folds and noise.name == "given":
             check_pooled_candidates(dataset)
-    problems = [Problem(dataset=dataset.name, digest=dataset.digest, folds=folds, noise=str(one)) for one in noises]
+    title, groups = telling_path(suite, name) or dataset.name, dataset.groups_digest
+    problems = [
+        Problem(dataset=title, digest=dataset.digest, folds=folds, noise=str(one), groups=groups) for one in noises
+    ]
     return *protocol_of(suite, location, dataset), problems
 
 
@@ -248,7 +252,7 @@ def _arguments(suite: Suite, name: str, spec: Spec, config: Configuration, metho
     protocol, section = spec.protocol, suite.section(name)
     reading = section.model_dump(exclude={"noise", "set", "data_root", "test_file"}, exclude_defaults=True)
     flags = {
-        "dataset": name if name in sources else Path(name).absolute().name,
+        "dataset": name if name in sources else _file_name(name, spec),
         "test_file": section.test_file and section.test_file.name,
         **reading,
         **protocol.model_dump(include={"track", "backbone", "image_size", "grid", "scaling", "selection"}),
@@ -266,6 +270,11 @@ def _arguments(suite: Suite, name: str, spec: Spec, config: Configuration, metho
         f"--tune={config.method.name}.{key}={join_list([*map(show, values)])}" for key, values in config.grid.items()
     ]
     return (*words, *(f"--plugin={Path(plugin).name}" for plugin in suite.plugin))
+
+
+def _file_name(name: str, spec: Spec) -> str:
+    """A data set with a namesake is known by the end of its path."""
+    return spec.problem.dataset if "/" in spec.problem.dataset else Path(name).absolute().name
 
 
 def _word(key: str, value: object) -> str:

@@ -7,7 +7,7 @@ from functools import cache
 from pmlbench.digests import digest_binary, digest_json
 from pmlbench.protocol.identity import Spec
 from pmlbench.protocol.noise import draw_candidates, parse_noise
-from pmlbench.protocol.splits import train_and_test
+from pmlbench.protocol.splits import groups_of, train_and_test
 from pmlbench.runner import loading
 from pmlbench.runner.job import Job, is_stale, written_at
 from pmlbench.runner.monitoring import warm_up_file
@@ -47,7 +47,7 @@ class Draws:
     def _draw(self, problem: str, seed: int) -> str:
         job = self._jobs[problem]
         data = loading.dataset(job.location)
-        train, _ = train_and_test(data, seed, job.spec.problem.folds)
+        train, _ = train_and_test(data, seed, job.spec.problem.folds, groups_of(data, job.spec.problem))
         return digest_binary(draw_candidates(data, train, job.spec.problem.noise, seed))
 
 

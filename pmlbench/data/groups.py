@@ -1,0 +1,50 @@
+"""Rows that must stay on one side of a split. A copy on the other side would give a row's labels away."""
+
+import hashlib
+import unicodedata
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array, issparse
+from scipy.sparse.csgraph import connected_components
+
+from pmlbench.arrays import Indices
+from pmlbench.data.images import Images
+from pmlbench.data.texts import Texts
+
+
+def equal_inputs(inputs: Any, rows: Indices | None = None) -> Indices:
+    """Return a number for each row of images, texts or an array. Equal rows share one.
+
+    Texts that differ only in case, spacing or Unicode composition are equal, as their features usually are.
+    """
+    if isinstance(inputs, Images):
+        return _numbered(inputs.row_digests())
+    if isinstance(inputs, Texts):
+        return _numbered(" ".join(unicodedata.normalize("NFC", text).casefold().split()) for text in inputs.strings)
+    contents = _row_contents(inputs, np.arange(inputs.shape[0]) if rows is None else rows)
+    return _numbered(hashlib.sha256(content).digest() for content in contents)
+
+
+def joined(first: Indices, second: Indices) -> Indices:
+    """Return the groups, numbered by their first rows, that keep the rows of each of two groupings together."""
+    first, second = _numbered(first.tolist()), _numbered(second.tolist())
+    count = len(first)
+    links = coo_array((np.ones(count), (first, count + second)), shape=(2 * count, 2 * count))
+    return _numbered(connected_components(links, directed=False)[1][first].tolist())
+
+
+def _numbered(keys: Iterable[Hashable]) -> Indices:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+
+
+def _row_contents(array: Any, rows: Indices) -> Iterator[bytes]:
+    if not issparse(array):
+        return ((array[row] + 0).tobytes() for row in rows)  # the sum turns -0.0 into 0.0
+    chosen = csr_array(array)[rows]
+    chosen.sum_duplicates()
+    chosen.eliminate_zeros()
+    spans = map(slice, chosen.indptr[:-1], chosen.indptr[1:])
+    return (chosen.indices[span].tobytes() + chosen.data[span].tobytes() for span in spans)
