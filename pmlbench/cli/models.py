@@ -40,6 +40,9 @@ def predict(
     inputs: Annotated[str, Argument(help="A table, an image, or a folder or list of images. It needs no labels.")],
     out: Annotated[Path | None, Option(metavar="FILE", help="The CSV file to write. Default: print it.")] = None,
     threshold: Annotated[float | None, Option(metavar="P", help="Write 1 from this probability up, else 0.")] = None,
+    text_features: Annotated[
+        str | None, Option(metavar="DIR", help="Where the model's text encoder is, if it has moved.")
+    ] = None,
     **flags: Any,
 ) -> None:
     """Write each label's probability for each row, as CSV."""
@@ -56,7 +59,8 @@ def predict(
     _refuse_image(out)
     refuse_to_replace([out] if out else [], [model, locate(inputs, suite.options())])
     load_plugins(suite.plugin)
-    text = predictions(as_model(load(model, device=suite.device[0]), model), inputs, suite.options(), threshold)
+    saved = load(model, device=suite.device[0], text_features=text_features)
+    text = predictions(as_model(saved, model), inputs, suite.options(), threshold)
     if out:
         write_text(out, text)
         logger.info("Wrote %s.", out)

@@ -1,10 +1,17 @@
 """Texts as a data set's inputs."""
 
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 from pmlbench.arrays import Indices
 from pmlbench.digests import digest_json
+
+
+def composed(texts: Iterable[str]) -> list[str]:
+    """Return the texts in NFC, where "é" is the same whether it was stored as one character or as two."""
+    return [unicodedata.normalize("NFC", text) for text in texts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,4 +29,4 @@ class Texts:
 
     @cached_property
     def digest(self) -> str:
-        return digest_json(self.strings)
+        return digest_json(composed(self.strings))

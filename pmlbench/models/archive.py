@@ -13,7 +13,7 @@ from pmlbench.digests import digest_array, digest_json
 from pmlbench.errors import InputError
 from pmlbench.files import write_bytes
 
-FORMAT = 2
+FORMAT = 3
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -60,8 +61,11 @@ class TextPreparation:
         texts = [texts] if isinstance(texts, str) else list(texts.strings if isinstance(texts, Texts) else texts)
         if not texts or not all(isinstance(text, str) for text in texts):
             raise InputError("the model takes texts; give a list of strings.")
+        encode: Callable[[Sequence[str]], Any] = self.encoder
+        if isinstance(self.encoder, SentenceEncoder):
+            encode = partial(self.encoder, device=str(choose_device(method.device)))
         for start in range(0, len(texts), _BLOCK_TEXTS):
-            yield _as_taken(self.encoder(texts[start : start + _BLOCK_TEXTS]), method)
+            yield _as_taken(encode(texts[start : start + _BLOCK_TEXTS]), method)
 
 
 def _as_taken(features: Any, method: Method) -> Any:

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import pmlbench
 from pmlbench.data.table import Schema
+from pmlbench.data.texts import composed
 from pmlbench.deep.method import DeepMethod
 from pmlbench.errors import InputError
 from pmlbench.method import Method
@@ -23,6 +24,7 @@ from pmlbench.models.model import ImagePreparation, Model, TablePreparation, Tex
 from pmlbench.models.values import Decoder, Encoder
 from pmlbench.protocol.posthoc import Calibration
 from pmlbench.protocol.preprocessing import Scaler
+from pmlbench.protocol.pretrained_encoders import check_revision, name_and_revision
 from pmlbench.protocol.text_features import SentenceEncoder, TfIdf
 from pmlbench.registry import methods
 
@@ -46,9 +48,23 @@ def save(model: Method | Pipeline | Model, path: str | Path, *, label_names: Seq
     archive.write(Path(path).expanduser(), structure, encoder.arrays)
 
 
-def load(path: str | Path, *, device: str = "auto") -> Any:
-    """Return what `save` or `pmlbench fit` wrote, ready to predict on `device`. A plugin must be imported first."""
-    return _decoded(*archive.read(Path(path).expanduser()), device, str(path))
+def load(path: str | Path, *, device: str = "auto", text_features: str | Path | None = None) -> Any:
+    """Return what `save` or `pmlbench fit` wrote, ready to predict on `device`. A plugin must be imported first.
+
+    `text_features` says where the model's text encoder is now. Any other encoder raises `InputError`.
+    """
+    model = _decoded(*archive.read(Path(path).expanduser()), device, str(path))
+    encoder = getattr(getattr(model, "preparation", None), "encoder", None)
+    if isinstance(encoder, SentenceEncoder):
+        if text_features is not None:
+            encoder.name = name_and_revision(Path(text_features).expanduser().as_posix())[0]
+        try:
+            check_revision(encoder.name, encoder.revision)
+        except InputError as error:
+            raise InputError(f"{path} cannot be loaded: {error}") from error
+    elif text_features is not None:
+        raise InputError(f"{path} uses no pretrained text encoder; leave out --text-features.")
+    return model
 
 
 def _method_of(model: Any) -> Method:
@@ -85,6 +101,13 @@ def _check_twin(method: Method, twin: Method) -> None:
         raise InputError(f"{method.name} would score differently once loaded; keep what it fits in buffers or state_.")
 
 
+def _upgraded(part: str, values: dict[str, Any]) -> dict[str, Any]:
+    """Fill in the fields that an earlier file lacks, so that it scores as it was trained."""
+    if part == "TfIdf":
+        return {"composes": all(composed(terms) == terms for terms in values["vocabularies"])} | values
+    return {"revision": None} | values if part == "SentenceEncoder" else values
+
+
 class _ModelEncoder(Encoder):
     def __init__(self, label_names: tuple[str, ...] | None) -> None:
         super().__init__()
@@ -105,7 +128,8 @@ class _ModelEncoder(Encoder):
                     ]
                 }
             case TablePreparation():
-                return {"table": self.encode([vars(value.schema), vars(value.scaler)], place)}
+                # The schema is JSON as it stands, and may have a million columns to walk through.
+                return {"table": [{"schema": vars(value.schema)}, self.encode(vars(value.scaler), place)]}
             case ImagePreparation():
                 backbone = networks.describe_backbone(value.backbone, with_weights=value.grid is not None)
                 return {"images": self.encode([backbone, value.grid], place)}
@@ -139,7 +163,11 @@ class _ModelDecoder(Decoder):
             case {"model": parts}:
                 return Model(*self.decode(parts))
             case {"part": [name, values]}:
-                return _PARTS[name](**self.decode(values))
+                return _PARTS[name](**_upgraded(name, self.decode(values)))
+            case {"schema": schema}:
+                return schema | {
+                    "columns": tuple((name, levels and tuple(levels)) for name, levels in schema["columns"])
+                }
             case {"table": [schema, scaler]}:
                 return TablePreparation(Schema(**self.decode(schema)), Scaler(**self.decode(scaler)))
             case {"images": [backbone, grid]}:

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +10,16 @@ from scipy.sparse import csr_array, hstack
 
 from pmlbench.arrays import Floats
 from pmlbench.data import cache
-from pmlbench.data.texts import Texts
-from pmlbench.digests import digest_file, digest_json
+from pmlbench.data.texts import Texts, composed
 from pmlbench.errors import InputError
+from pmlbench.protocol.pretrained_encoders import (
+    current_revision,
+    embed,
+    embed_whole,
+    is_of_folder,
+    load_encoder,
+    name_and_revision,
+)
 
 TFIDF = "tfidf"
 # Runs of characters work in any script, those without spaces too. Words and word pairs add what those cannot see.
@@ -34,11 +39,12 @@ class TfIdf:
 
     vocabularies: list[list[str]]
     weights: list[Floats]
+    composes: bool = True  # false only in a saved model whose vocabulary was taken from decomposed texts
 
     def __call__(self, texts: Sequence[str]) -> csr_array:
         from sklearn.preprocessing import normalize
 
-        parts = []
+        parts, texts = [], composed(texts) if self.composes else texts
         for kind, terms, weights in zip(_TERMS, self.vocabularies, self.weights, strict=True):
             if terms:
                 counts = csr_array(_counter(**kind, vocabulary=terms).transform(texts))
@@ -48,7 +54,7 @@ class TfIdf:
 
 
 def fit_tfidf(texts: Sequence[str]) -> TfIdf:
-    vocabularies, weights = [], []
+    vocabularies, weights, texts = [], [], composed(texts)
     for kind in _TERMS:
         counter = _counter(**kind, binary=True)
         if any(map(counter.build_analyzer(), texts)):
@@ -70,50 +76,39 @@ def _counter(**options: Any) -> Any:
     return CountVectorizer(dtype=np.float64, **options)
 
 
-@dataclass(frozen=True)
+@dataclass
 class SentenceEncoder:
-    """A sentence-transformers model, by name. It is fitted on none of the rows, and gives rows of length 1."""
+    """A sentence-transformers model at one revision. It is fitted on none of the rows, and gives rows of length 1."""
 
-    name: str
+    name: str  # a published model or a folder
+    # Left empty, it is that of NAME@REVISION, or else the current one. None stands for a run or a saved model that
+    # recorded no revision. Those were trained on texts that were cut at the window, and so their texts still are.
+    revision: str | None = ""
 
-    @cached_property
+    def __post_init__(self) -> None:
+        if self.revision == "":
+            self.name, pinned = name_and_revision(self.name)
+            self.revision = pinned or current_revision(self.name)
+
+    @property
     def identity(self) -> str:
-        """The name of a published model. A folder stands as its name and the digest of its files."""
-        folder = Path(self.name)
-        if not folder.is_dir():
-            return self.name
-        files = {path.relative_to(folder).as_posix(): digest_file(path) for path in folder.rglob("*") if path.is_file()}
-        return f"{folder.resolve().name}@{digest_json(files)[:16]}"
+        """NAME@REVISION, where a folder goes by its own name, without its path."""
+        name = Path(self.name).resolve().name if is_of_folder(self.revision) else self.name
+        return f"{name}@{self.revision}" if self.revision else name
 
-    def __call__(self, texts: Sequence[str]) -> Floats:
-        return np.asarray(_model(self.name, self.identity).encode(list(texts), normalize_embeddings=True), np.float32)
+    def __call__(self, texts: Sequence[str], device: str = "cpu") -> Floats:
+        whole = [text.encode(errors="replace").decode() for text in composed(texts)]  # tokenizers refuse half an emoji
+        return (embed_whole if self.revision else embed)(load_encoder(self.name, self.revision, device), whole)
 
-    def cached(self, texts: Texts) -> Floats:
+    def cached(self, texts: Texts, device: str) -> Floats:
         """Return every text's embedding. Once they are in the cache, the model is not loaded."""
         key = {"texts": texts.digest, "encoder": self.identity}
-        width = int(cache.text("width", key, lambda: str(self([""]).shape[1])))
+        width = int(cache.text("width", key, lambda: str(self([""], device).shape[1])))
         return cache.array(
             "embeddings",
             key,
             shape=(len(texts), width),
             dtype=np.float32,
-            compute=lambda rows: self(texts.strings[rows.start : rows.stop]),
+            compute=lambda rows: self(texts.strings[rows.start : rows.stop], device),
             block_rows=_BLOCK_ROWS,
         )
-
-
-@lru_cache(maxsize=1)
-def _model(name: str, identity: str) -> Any:
-    if not find_spec("sentence_transformers"):
-        raise InputError(
-            f"--text-features {name} needs sentence-transformers; install pmlbench's extra `text`, or use {TFIDF}."
-        )
-    from sentence_transformers import SentenceTransformer
-
-    try:
-        return SentenceTransformer(name)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"the text encoder {name} could not be loaded ({str(error).splitlines()[0]}); "
-            f"give {TFIDF}, the name of a sentence-transformers model, or its folder."
-        ) from error

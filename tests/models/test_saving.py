@@ -141,7 +141,7 @@ def test_an_unfitted_method_is_refused():
         (lambda content: content[:-9], "damaged"),
         (lambda content: content[:-1] + b"?", "damaged"),
         (lambda content: safetensors.numpy.save({"w": np.ones(2)}), "no pmlbench model"),
-        (lambda content: content.replace(b'"pmlbench_model":"2"', b'"pmlbench_model":"9"'), "upgrade pmlbench"),
+        (lambda content: content.replace(b'"pmlbench_model":"3"', b'"pmlbench_model":"9"'), "upgrade pmlbench"),
     ],
 )
 def test_a_damaged_foreign_or_newer_file_is_refused(spoil, words, features, candidates):
