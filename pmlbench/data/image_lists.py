@@ -6,17 +6,19 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from pmlbench.arrays import Binary, Indices
 from pmlbench.compression import suffix_of, unpacked_name
+from pmlbench.data import parquet_images
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.formats import records, spreadsheet
-from pmlbench.data.formats.annotation import annotate, undropped
-from pmlbench.data.formats.cells import fold, is_image_name, is_number
+from pmlbench.data.formats.annotation import annotate, is_id, undropped
+from pmlbench.data.formats.cells import Place, fold, is_image_name, is_number
 from pmlbench.data.formats.coco import read_coco
-from pmlbench.data.images import ImageFiles, opens_as_image
+from pmlbench.data.images import Embedded, EncodedImages, ImageFiles, images_of, opens_as_image
 from pmlbench.data.rewriting import annotations
 from pmlbench.data.sources import DataOptions
 from pmlbench.data.table import Rewrite, TableOptions, UnlabelledTestError
@@ -30,8 +32,9 @@ def is_coco(path: Path) -> bool:
     return suffix_of(path) == ".json" and records.kind_of(path) is None
 
 
-def list_images(path: Path, options: TableOptions) -> dict[str, Path]:
+def list_images(path: Path, options: TableOptions) -> dict[str, Path | Embedded]:
     """Return images by name, with no need of labels: one file, all under a folder, or those that a file lists."""
+    found: dict[str, Path | Embedded] = {}
     if path.is_dir():
         files = {file.relative_to(path).as_posix(): file for file in _files_under(path)}
         found = {name: file for name, file in files.items() if is_image_name(name) or opens_as_image(file)}
@@ -45,11 +48,11 @@ def list_images(path: Path, options: TableOptions) -> dict[str, Path]:
         find = _Finder(path, path.parent)
         found = {name: find(name) for name in read_coco(path).file_names}
     else:
-        find, sheet = _Finder(path, path.parent), spreadsheet.read([path], options)
+        sheet = spreadsheet.read([path], options)
         for problem in sheet.problems:
             logger.warning("%s: %s", path, problem)
-        column = _image_column(path, sheet, undropped(path, sheet, options), find)
-        found = {} if column is None else {name: find(name) for name in sheet.cells(column)}
+        if listing := _listing(sheet, path.parent, options):
+            found = dict(zip(listing.names, listing.sources, strict=True))
     if not found:
         raise InputError(f"{path} holds or lists no image, but the model takes images; give a folder of them.")
     return found
@@ -61,9 +64,9 @@ def _files_under(folder: Path) -> list[Path]:
     return [file for file in files if "/." not in f"/{file.relative_to(folder).as_posix()}"]
 
 
-def unlisted(images: ImageFiles, folder: Path | None) -> list[str]:
+def unlisted(images: EncodedImages, folder: Path | None) -> list[str]:
     """Tell of images that have no row: in the folder that was given, or else beside those that have one."""
-    listed = {path.absolute() for path in images.paths}
+    listed = {path.absolute() for path in images.sources if isinstance(path, Path)}
     near = (file for parent in {path.parent for path in listed} for file in parent.glob("[!.]*"))
     files = _files_under(folder) if folder else sorted(near)
     others = [file.name for file in files if is_image_name(file.name) and file.absolute() not in listed]
@@ -104,29 +107,61 @@ class _Finder:
         return by_name
 
 
+class _Listing(NamedTuple):
+    """A table's column of images, with a name and a source for each row."""
+
+    column: int
+    names: list[str]
+    sources: list[Path | Embedded]
+
+
 def from_table(name: str, paths: list[Path], folder: Path, options: DataOptions) -> Dataset | None:
-    """Return None if the table names no images."""
-    finders, sheet = {path: _Finder(path, folder) for path in paths}, spreadsheet.read(paths, options.table)
-    training = sheet.part(range(sheet.first_test_row or len(sheet.rows)))
-    column = _image_column(paths[0], training, undropped(paths[0], sheet, options.table), finders[paths[0]])
-    if column is None:
+    """Return None if the table neither names nor holds images."""
+    sheet = spreadsheet.read(paths, options.table)
+    if (listing := _listing(sheet, folder, options.table)) is None:
         return None
+    column, names, sources = listing
     annotation = annotate(paths[0], sheet, options.table, input_column=column, difficult=options.difficult)
-    if "" in (names := sheet.cells(column)):
+    if "" in names:
         raise InputError(f"{sheet.place(column)(names.index(''))}: found nothing; name that row's image.")
-    files = [finders[path](image) for (path, _), image in zip(sheet.lines, names, strict=True)]
-    if any(is_number(sheet.rows[0][index]) for index in annotation.rest) and not any(map(Path.is_file, files)):
+    is_present = (isinstance(source, Embedded) or source.is_file() for source in sources)
+    if any(is_number(sheet.rows[0][index]) for index in annotation.rest) and not any(is_present):
         return None  # features that were extracted from images kept elsewhere
     unused = [sheet.names[index] for index in annotation.rest]
     dataset = Dataset(
         name=name,
-        inputs=ImageFiles(files),
+        inputs=(images := images_of(sources)),
         ignored=annotation.ignored,
         reading=(*sheet.reading, f'images: "{sheet.names[column]}"', *[f"unused: {abridged(unused)}"] * bool(unused)),
         problems=tuple(sheet.problems),
         **replace(annotation, row_names=tuple(names)).fields(),
     )
-    return _one_row_an_image(dataset, files, annotation.rewrite)
+    return _one_row_an_image(dataset, images, annotation.rewrite, sheet.place(column))
+
+
+def _listing(sheet: spreadsheet.Spreadsheet, folder: Path, options: TableOptions) -> _Listing | None:
+    finders = {path: _Finder(path, folder) for path in sheet.files}
+    first, finds = next(iter(finders)), [finders[path] for path, _ in sheet.lines]
+    among = undropped(first, sheet, options)
+    if held := parquet_images.read(sheet, among):
+        (column, cells), place = held, sheet.place(held[0])
+        sources: list[Path | Embedded] = [
+            find(cell.path) if cell.path and cell.content is None else Embedded(place(row), cell.content)
+            for row, (cell, find) in enumerate(zip(cells, finds, strict=True))
+        ]
+        return _Listing(column, _names_of_held(sheet, among, [cell.path for cell in cells]), sources)
+    training = sheet.part(range(sheet.first_test_row or len(sheet.rows)))
+    if (named := _image_column(first, training, among, finders[first])) is None:
+        return None
+    names = sheet.cells(named)
+    return _Listing(named, names, [find(name) for name, find in zip(names, finds, strict=True)])
+
+
+def _names_of_held(sheet: spreadsheet.Spreadsheet, among: dict[int, str], paths: list[str]) -> list[str]:
+    """Name the images by their paths or by an id, if those tell all rows apart, and else by their numbers."""
+    choices = [paths, *(sheet.cells(column) for column in among if is_id(sheet, column))]
+    distinct = (names for names in choices if len(set(names) - {""}) == len(paths))
+    return next(distinct, [str(row) for row in range(1, len(paths) + 1)])
 
 
 def _image_column(path: Path, sheet: spreadsheet.Spreadsheet, names: dict[int, str], find: _Finder) -> int | None:
@@ -146,10 +181,11 @@ def _image_column(path: Path, sheet: spreadsheet.Spreadsheet, names: dict[int, s
     return next(iter(fitting), None)
 
 
-def _one_row_an_image(dataset: Dataset, files: list[Path], rewrite: Rewrite) -> Dataset:
+def _one_row_an_image(dataset: Dataset, images: EncodedImages, rewrite: Rewrite, place: Place) -> Dataset:
     """Join the rows of a file that has one for each image and label. An image in both splits stays, to be refused."""
+    files = images.sources
     tested = np.isin(np.arange(len(files)), [] if dataset.test_rows is None else dataset.test_rows)
-    places: dict[tuple[Path, bool], int] = {}
+    places: dict[tuple[Path | Embedded, bool], int] = {}
     rows = np.array([places.setdefault(key, len(places)) for key in zip(files, tested, strict=True)])
     if len(places) == len(files):
         return dataset
@@ -162,6 +198,8 @@ def _one_row_an_image(dataset: Dataset, files: list[Path], rewrite: Rewrite) -> 
         return union
 
     firsts = np.unique(rows, return_index=True)[1]
+    if (groups := dataset.groups) is not None and len(odd := np.flatnonzero(groups != groups[firsts][rows])):
+        raise InputError(f"{place(odd[0])}: an earlier row has this image in another group; give it one group.")
 
     def rewrite_joined(changes: Indices) -> dict[Path, bytes]:
         spread = changes[rows].clip(max=0)
@@ -170,7 +208,8 @@ def _one_row_an_image(dataset: Dataset, files: list[Path], rewrite: Rewrite) -> 
 
     return replace(
         dataset,
-        inputs=ImageFiles([file for file, _ in places]),
+        inputs=images.only(firsts),
+        groups=None if groups is None else groups[firsts],
         row_names=tuple(dataset.row_names[row] for row in firsts),
         rewrite=rewrite_joined,
         labels=joined(dataset.labels, rows),

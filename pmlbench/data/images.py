@@ -1,25 +1,30 @@
 """Collections of images, read as square RGB arrays."""
 
+import hashlib
+import io
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import IO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageFile, ImageOps
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from pmlbench import progress
-from pmlbench.data import cache
+from pmlbench.data import cache, pixels
 from pmlbench.digests import digest_array, digest_file, digest_json
 from pmlbench.errors import InputError
 
 Pixels = NDArray[np.uint8]
 
+TOO_LARGE, SHRINKING = "has more pixels than the limit", "scale it down, or cut it into tiles"
+
 _BLOCK_ROWS = 256
-_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 
 
 class Images:
@@ -79,21 +84,49 @@ class ImageArray(Images):
         return digest_array(self.pixels)
 
 
-class ImageFiles(Images):
-    """Images on disk, a file each."""
+@dataclass(frozen=True)
+class Embedded:
+    """An image's file that lies inside another file."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self.paths = paths
+    place: str
+    content: bytes | None = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.place
+
+
+class Finding(NamedTuple):
+    """What decoding one image showed."""
+
+    fault: str | None = None  # why it cannot be read
+    off_scale: str | None = None  # which of its values cannot be shown
+    levels: tuple[int, int] | None = None  # the darkest and the brightest, if it is deep
+
+
+def faults_among(findings: dict[int, Finding]) -> dict[int, str]:
+    return {row: finding.fault for row, finding in findings.items() if finding.fault}
+
+
+class EncodedImages(Images):
+    """Images in a format such as JPEG, each a file on disk or embedded in one."""
+
+    def __init__(self, sources: Sequence[Path | Embedded]) -> None:
+        self.sources = sources
 
     def __len__(self) -> int:
-        return len(self.paths)
+        return len(self.sources)
 
     def open(self, row: int) -> Image.Image:
+        source = self.sources[row]
         try:
-            with Image.open(self.paths[row]) as image:
-                return as_rgb(image)
-        except _DECODING_ERRORS as error:
-            raise InputError(f"{self.paths[row]} cannot be read as an image ({error}); replace it.") from error
+            with _file(source) as file, pixels.opened(file) as image:
+                return pixels.as_rgb(image)
+        except pixels.ScaleError as error:
+            raise InputError(f"{source} {error}; {pixels.RESCALING}.") from error
+        except Exception as error:  # on a damaged file, Pillow's readers raise errors of many types
+            fault = _fault(source, error)
+            cure = SHRINKING if fault.startswith(TOO_LARGE) else "replace it"
+            raise InputError(f"{source} {fault}, so it cannot be read as an image; {cure}.") from error
 
     @cached_property
     def digest(self) -> str:
@@ -105,28 +138,51 @@ class ImageFiles(Images):
 
     def faults(self) -> dict[int, str]:
         """Return, by row, what is wrong with each file that is missing or cannot be decoded to its end."""
-        return dict(json.loads(cache.text("faults", {"files": self._stamps}, self._find_faults)))
+        return faults_among(self.findings)
+
+    @cached_property
+    def findings(self) -> dict[int, Finding]:
+        """What `examine` gives, kept until a file changes."""
+        kept = cache.text("faults", {"findings": self._stamps}, lambda: json.dumps([*self.examine().items()]))
+        return {row: Finding(*finding) for row, finding in json.loads(kept)}
+
+    def examine(self) -> dict[int, Finding]:
+        """Decode every image. Return a finding, by row, for each that is faulty or deep."""
+        findings: dict[int, Finding] = {}
+        with progress.task("Checking images", len(self)) as advance, ThreadPoolExecutor(os.cpu_count()) as pool:
+            for start in range(0, len(self), _BLOCK_ROWS):
+                found = list(pool.map(_examine, self.sources[start : start + _BLOCK_ROWS]))
+                findings |= {row: finding for row, finding in enumerate(found, start) if any(finding)}
+                advance(len(found))
+        return findings
+
+    def only(self, rows: Iterable[int]) -> "EncodedImages":
+        return images_of([self.sources[row] for row in rows])
 
     @cached_property
     def _stamps(self) -> str:
-        return digest_json([_stamp(path) for path in self.paths])
-
-    def _find_faults(self) -> str:
-        faults = []
-        with progress.task("Checking images", len(self)) as advance, ThreadPoolExecutor(os.cpu_count()) as pool:
-            for start in range(0, len(self), _BLOCK_ROWS):
-                found = list(pool.map(_fault, self.paths[start : start + _BLOCK_ROWS]))
-                faults += [(row, fault) for row, fault in enumerate(found, start) if fault]
-                advance(len(found))
-        return json.dumps(faults)
+        return digest_json([_stamp(source) for source in self.sources])
 
     def _digest_files(self) -> str:
         digests = []
         with progress.task("Reading images", len(self)) as advance:
-            for path in self.paths:
-                digests.append(digest_file(path))
+            for source in self.sources:
+                digests.append(_digest(source))
                 advance(1)
         return "\n".join(digests)
+
+
+class ImageFiles(EncodedImages):
+    """Images on disk, a file each."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        super().__init__(paths)
+        self.paths = paths
+
+
+def images_of(sources: Sequence[Path | Embedded]) -> EncodedImages:
+    paths = [source for source in sources if isinstance(source, Path)]
+    return ImageFiles(paths) if len(paths) == len(sources) else EncodedImages(sources)
 
 
 @lru_cache
@@ -136,41 +192,56 @@ def image_suffixes() -> tuple[str, ...]:
     return tuple(suffix for suffix, kind in kinds.items() if Image.MIME.get(kind, "").startswith("image/"))
 
 
-def opens_as_image(path: Path) -> bool:
+def opens_as_image(file: Path | IO[bytes]) -> bool:
     try:
-        with Image.open(path) as image:  # a stub knows a format, such as HDF5, but cannot read it
+        with Image.open(file) as image:  # a stub knows a format, such as HDF5, but cannot read it
             return not isinstance(image, ImageFile.StubImageFile) and image.format not in ("EPS", "MPEG")
-    except _DECODING_ERRORS:
-        return False
+    except Exception as error:
+        return isinstance(error, Image.DecompressionBombError)
 
 
-def as_rgb(image: Image.Image) -> Image.Image:
-    """Return an image as a viewer shows it: upright, in 8-bit RGB, and on white where it is transparent."""
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
-        values = np.nan_to_num(np.asarray(image, np.float64))
-        white = 2**16 - 1 if image.mode != "F" else 1 if values.max() <= 1 else 255
-        image = Image.fromarray((values.clip(0) * 255 / max(white, values.max())).round().astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+def _file(source: Path | Embedded) -> IO[bytes]:
+    if isinstance(source, Path):
+        return source.open("rb")
+    if source.content is None:
+        raise FileNotFoundError(source.place)
+    return io.BytesIO(source.content)
 
 
-def _stamp(path: Path) -> tuple[str, int, int] | str:
+def _digest(source: Path | Embedded) -> str:
+    return digest_file(source) if isinstance(source, Path) else hashlib.sha256(source.content or b"").hexdigest()
+
+
+def _stamp(source: Path | Embedded) -> tuple[str, int, int] | str:
+    if isinstance(source, Embedded):
+        return _digest(source)
     try:
-        status = path.stat()
+        status = source.stat()
     except OSError:
-        return str(path.absolute())
-    return str(path.absolute()), status.st_size, status.st_mtime_ns
+        return str(source.absolute())
+    return str(source.absolute()), status.st_size, status.st_mtime_ns
 
 
-def _fault(path: Path) -> str | None:
+def _examine(source: Path | Embedded) -> Finding:
     try:
-        with Image.open(path) as image:
+        with _file(source) as file, pixels.opened(file) as image:
             image.draft(None, (1, 1))  # a JPEG is then decoded at an eighth of its size, but to its end
-            as_rgb(image)
-    except FileNotFoundError:
-        return "is missing"
-    except _DECODING_ERRORS:
-        return "is broken"
-    return None
+            is_deep, rgb = pixels.is_deep(image), pixels.as_rgb(image)
+    except pixels.ScaleError as error:
+        return Finding(off_scale=str(error))
+    except Exception as error:
+        return Finding(fault=_fault(source, error))
+    return Finding(levels=pixels.levels_of(rgb) if is_deep else None)
+
+
+def _fault(source: Path | Embedded, error: Exception) -> str:
+    match error:
+        case MemoryError():  # no fault of the file's, so it is not cached as one
+            raise InputError(f"{source} does not fit in this machine's memory; {SHRINKING}.") from error
+        case FileNotFoundError():
+            return "is missing"
+        case Image.DecompressionBombError():
+            return f"{TOO_LARGE} of {2 * (Image.MAX_IMAGE_PIXELS or 0):,}"
+        case UnidentifiedImageError():
+            return "is broken, or of a kind that Pillow does not read"
+    return "is broken"

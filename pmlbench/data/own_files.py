@@ -7,6 +7,7 @@ from pmlbench.compression import suffix_of
 from pmlbench.data import audit_endings, image_lists
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.formats import containers, read_table, records
+from pmlbench.data.formats.image_cells import holds_images
 from pmlbench.data.formats.split_files import TEST, VALIDATION, beside, read_splits, with_test_file
 from pmlbench.data.images import image_suffixes
 from pmlbench.data.sources import DataOptions
@@ -25,6 +26,8 @@ def load_path(path: Path, options: DataOptions) -> Dataset:
 
     def read_images(files: list[Path]) -> Dataset | None:
         if image_lists.is_coco(file):
+            if options.table.group is not None:
+                raise InputError(f"{file} is COCO-format JSON, and has no column of groups; leave out --group.")
             return image_lists.from_coco(name, files, root)
         return image_lists.from_table(name, files, root, options) if _may_list_images(file, folder) else None
 
@@ -41,6 +44,7 @@ def load_path(path: Path, options: DataOptions) -> Dataset:
 def _label_files(folder: Path) -> tuple[Path, Path | None]:
     """Return a folder's label file. If that lies in train/, also return the file of the same name in test/."""
     found = _tables_in(folder, folder / "annotations") or _tables_in(folder / "train")
+    found = found or [path for path in sorted(folder.glob("[!.]*.txt")) if _may_list_images(path, None)]
     others = {other for path in found for other in beside(path, *TEST, *VALIDATION)} | _audit_lists(folder)
     if len(found := [path for path in found if path not in others]) != 1:
         seen = f"several ({', '.join(path.name for path in found[:3])})" if found else "none"
@@ -66,7 +70,10 @@ def _may_list_images(path: Path, folder: Path | None) -> bool:
     if folder is not None:
         return True
     if records.kind_of(path) == records.PARQUET:
-        start = str(records.read_parquet(path).slice(0, _SAMPLED_ROWS).to_pydict()).lower()
+        table = records.read_parquet(path)
+        if any(map(holds_images, table.columns)):
+            return True
+        start = str(table.slice(0, _SAMPLED_ROWS).to_pydict()).lower()
     else:
         start = read_text(path)[:_SAMPLED_CHARACTERS].lower()
     return any(suffix in start for suffix in image_suffixes())
