@@ -20,6 +20,7 @@ from zipfile import ZipFile
 
 ROOT = Path(__file__).resolve().parent.parent
 TOO_LARGE = (".safetensors", ".npz", ".partial")  # checkpoints and scores stay out of the archive
+GRACE_SECONDS = 12  # for an interrupted step to write what it has; a run's worker may take 10 to end its epoch
 
 
 class Step(NamedTuple):
@@ -29,7 +30,9 @@ class Step(NamedTuple):
 
 
 def steps(bundle: Path, manifest: dict[str, Any], work: Path, rehearsal: bool) -> list[Step]:
-    results, pytest = work / "results", ["-m", "pytest", "-q", "-rfEs", "-p", "no:cacheprovider"]
+    results = work / "results"
+    # Each test's ending and output are printed at once, and so outlast a kill.
+    pytest = ["-m", "pytest", "--verbose", "--capture=no", "--tb=short", "-rfEs", "-p", "no:cacheprovider"]
     # Other test files import libraries that the bundle leaves out.
     gpu_tests = [
         str(path) for path in sorted(ROOT.glob("tests/**/test_*.py")) if "@pytest.mark.gpu" in path.read_text()
@@ -45,7 +48,7 @@ def steps(bundle: Path, manifest: dict[str, Any], work: Path, rehearsal: bool) -
     ]
     methods = "bce,pml-cd" if rehearsal else "bce,ml-decoder,pml-cd,pml-em"
     return [
-        Step("doctor", 2, ["-m", "pmlbench", "doctor", "--json", f"--device={'auto' if rehearsal else 'cuda'}"]),
+        Step("doctor", 4, ["-m", "pmlbench", "doctor", "--json", f"--device={'auto' if rehearsal else 'cuda'}"]),
         Step("gpu-tests", 2, [*pytest, "-m", "gpu", *gpu_tests]),
         Step("comparison", 2, [*fine_tuning, f"--method={methods}", f"--store={results}/runs"]),
         Step("float32", 1, [*fine_tuning, "--method=bce", "--precision=float32", f"--store={results}/runs-float32"]),
@@ -54,7 +57,8 @@ def steps(bundle: Path, manifest: dict[str, Any], work: Path, rehearsal: bool) -
 
 
 def carry_out(step: Step, seconds: float, results: Path, environment: dict[str, str]) -> str:
-    """Run a step, stop it and its children when its time is over, and say how it ended."""
+    """Run a step, and say how it ended. Near the end of its time it is interrupted, and at the end it is killed."""
+    grace = min(GRACE_SECONDS, seconds / 2)
     with (results / f"{step.name}.out").open("w") as out, (results / f"{step.name}.err").open("w") as err:
         process = subprocess.Popen(
             [sys.executable, *step.arguments],
@@ -65,13 +69,26 @@ def carry_out(step: Step, seconds: float, results: Path, environment: dict[str, 
             process_group=0,
         )
     try:
-        return f"failed with status {status}" if (status := process.wait(seconds)) else "ok"
+        return f"failed with status {status}" if (status := process.wait(seconds - grace)) else "ok"
     except subprocess.TimeoutExpired:
         return "ran out of time"
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+        try:
+            process.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(grace)
+        finally:  # a second Ctrl-C cuts the grace short
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def write_archive(results: Path, summary: dict[str, Any], out: Path) -> None:
+    (results / "summary.json").write_text(json.dumps(summary, indent=1))
+    partial = out.with_name(f"{out.name}.partial")
+    with tarfile.open(partial, "w:gz") as archive:
+        archive.add(results, "results", filter=lambda entry: None if entry.name.endswith(TOO_LARGE) else entry)
+    partial.replace(out)
 
 
 def unpack(bundle: Path, work: Path) -> dict[str, str]:
@@ -94,20 +111,20 @@ def run(bundle: Path, out: Path, minutes: float, rehearsal: bool) -> bool:
             f"the wheels are for Python {manifest['python']}; pack again with --python {platform.python_version()}."
         )
     out.parent.mkdir(parents=True, exist_ok=True)
-    summary = {}
-    with TemporaryDirectory() as folder, tarfile.open(out, "w:gz") as archive:
+    summary: dict[str, dict[str, Any]] = {}
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # a killed step's worker may still write there
         work = Path(folder)
         (results := work / "results").mkdir()
         environment, planned = unpack(bundle, work), steps(bundle, manifest, work, rehearsal)
-        try:
-            for index, step in enumerate(planned):
-                started, share = time.monotonic(), step.weight / sum(later.weight for later in planned[index:])
+        for index, step in enumerate(planned):
+            started, share = time.monotonic(), step.weight / sum(later.weight for later in planned[index:])
+            ending = "interrupted"
+            try:
                 ending = carry_out(step, share * (deadline - started), results, environment)
+            finally:  # after every step, since this script may be killed too
                 summary[step.name] = {"ending": ending, "seconds": round(time.monotonic() - started)}
+                write_archive(results, {"bundle": manifest, "steps": summary}, out)
                 print(f"{step.name}: {ending}, after {summary[step.name]['seconds']} s", flush=True)
-        finally:  # Ctrl-C keeps what there is
-            (results / "summary.json").write_text(json.dumps({"bundle": manifest, "steps": summary}, indent=1))
-            archive.add(results, "results", filter=lambda entry: None if entry.name.endswith(TOO_LARGE) else entry)
     print(f"Wrote {out}.")
     return all(step["ending"] == "ok" for step in summary.values())
 
@@ -119,7 +136,12 @@ if __name__ == "__main__":
     parser.add_argument("--minutes", type=float, default=9.5, help="for all steps together")
     parser.add_argument("--rehearsal", action="store_true", help="the smallest form of each step, on any device")
     options = parser.parse_args()
+    # A shell starts a background job with SIGINT ignored, and the steps would inherit that.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         sys.exit(0 if run(options.bundle.resolve(), options.out, options.minutes, options.rehearsal) else 1)
     except (OSError, ValueError) as error:
         parser.exit(2, f"error: {error}\n")
+    except KeyboardInterrupt:
+        parser.exit(130)

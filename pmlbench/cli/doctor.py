@@ -1,12 +1,16 @@
 """The command that checks a machine."""
 
 import json
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
 from pmlbench.text import counted
+
+if TYPE_CHECKING:
+    from pmlbench.doctor.findings import Finding
 
 
 def doctor(
@@ -15,20 +19,34 @@ def doctor(
 ) -> None:
     """Say which device and precision a run would get, and check offline that every method works there."""
     from pmlbench.doctor.checks import examine
-    from pmlbench.doctor.hardware import environment
 
-    findings = []
-    for finding in examine(device):
-        findings.append(finding)
-        if not as_json:
-            print(f"{finding.state:8}{finding.check:15} {finding.detail}", flush=True)
+    findings = list((_print_json if as_json else _print_text)(examine(device)))
     failed = [finding.check for finding in findings if finding.state == "FAILED"]
-    if as_json:
-        report = {"ok": not failed, "environment": environment(), "findings": [*map(asdict, findings)]}
-        print(json.dumps(report, indent=1))
-    elif failed:
+    if not as_json and failed:
         print(f"{counted(len(failed), 'check')} failed: {', '.join(failed)}. Add --json for a bug report.")
-    else:
+    elif not as_json:
         print(f"No check failed, in {sum(finding.seconds for finding in findings):.0f} s.")
     if failed:
         raise Exit(1)
+
+
+def _print_text(findings: Iterable["Finding"]) -> Iterator["Finding"]:
+    for finding in findings:
+        print(f"{finding.state:8}{finding.check:15} {finding.detail}", flush=True)
+        yield finding
+
+
+def _print_json(findings: Iterable["Finding"]) -> Iterator["Finding"]:
+    """Print one JSON document, piece by piece. Each finding's line is JSON by itself, in case the rest never comes."""
+    from pmlbench.doctor.hardware import environment
+
+    print(f'{{"environment": {json.dumps(environment())}, "findings": [', flush=True)
+    ok, finished = True, False
+    try:
+        for number, finding in enumerate(findings):
+            print(",\n" * bool(number) + json.dumps(asdict(finding)), flush=True)
+            ok &= finding.state != "FAILED"
+            yield finding
+        finished = True
+    finally:  # Ctrl-C leaves a whole document too
+        print(f'], "finished": {json.dumps(finished)}, "ok": {json.dumps(ok and finished)}}}', flush=True)

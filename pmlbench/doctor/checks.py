@@ -55,10 +55,11 @@ def _checks(name: str) -> list[Check]:
         Check("arithmetic", hardware.check_arithmetic, essential=True),
         Check("augmentation", images.check_augmentation),
         Check("features", images.check_features),
-        *(Check(one, partial(_without_tf32, partial(training.check_method, one))) for one in names),
         Check("resuming", training.check_resuming, deterministic=True),
         Check("worker", check_worker),
         Check("speed", images.check_speed),
+        # These come last, as they take most of the time.
+        *(Check(one, partial(_without_tf32, partial(training.check_method, one))) for one in names),
     ]
 
 

@@ -21,6 +21,7 @@ from pmlbench.hyperparameters import Precision, Track
 from pmlbench.method import Method, fit_method
 from pmlbench.monitor import Monitor
 from pmlbench.registry import methods
+from pmlbench.runner.accelerators import device_for
 
 CPU = torch.device("cpu")
 
@@ -120,10 +121,10 @@ class Fit:
         method.__dict__.update(build_model=without_dropout, step=watched_step)
 
 
-def check_method(name: str, device: torch.device) -> str:
+def check_method(name: str, offered: torch.device) -> str:
     # A method that takes feature rows gets them on every track.
     tracks: tuple[Track, ...] = get_args(Track) if methods.get(name).takes == "tokens" else ("tabular",)
-    results = []
+    results, device = [], device_for(methods.get(name), offered)
     for track in tracks:
         try:
             results.append(f"{track} {_compare(name, track, device)}".strip())
@@ -131,7 +132,7 @@ def check_method(name: str, device: torch.device) -> str:
             cure = "--precision float32" if isinstance(error, _MixedPrecisionError) else "--device cpu"
             advice = "" if device == CPU and cure == "--device cpu" else f"use {cure} for it, and "
             raise CheckError(f"on the {track} track, {error}; {advice}report this") from error
-    return f"trains: {', '.join(results)}"
+    return f"trains{'' if device == offered else ' on the CPU'}: {', '.join(results)}"
 
 
 def _compare(name: str, track: Track, device: torch.device) -> str:

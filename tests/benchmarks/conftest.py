@@ -19,7 +19,12 @@ def report_ratio(benchmark, request):
     def report(what, seconds, reference_seconds, target):
         ratio = reference_seconds / seconds
         benchmark.extra_info.update(reference_seconds=reference_seconds, ratio=ratio, target=target)
-        request.config.stash.setdefault(RATIOS, []).append((what, seconds, reference_seconds, ratio, target))
+        line = (
+            f"{ratio:6.2f}× (target {target:.2f}×, {'met' if ratio >= target else 'MISSED'})  "
+            f"{seconds:.3f} s against {reference_seconds:.3f} s  {what}"
+        )
+        print(line)  # with --capture=no, a session that is killed keeps it
+        request.config.stash.setdefault(RATIOS, []).append(line)
         return ratio
 
     return report
@@ -41,8 +46,5 @@ def compare(benchmark, timer, report_ratio):
 
 def pytest_terminal_summary(terminalreporter, config):
     terminalreporter.section("speed against the reference")
-    for what, seconds, reference_seconds, ratio, target in config.stash.get(RATIOS, []):
-        terminalreporter.line(
-            f"{ratio:6.2f}× (target {target:.2f}×, {'met' if ratio >= target else 'MISSED'})  "
-            f"{seconds:.3f} s against {reference_seconds:.3f} s  {what}"
-        )
+    for line in config.stash.get(RATIOS, []):
+        terminalreporter.line(line)

@@ -2,6 +2,7 @@
 
 import json
 import time
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -225,6 +226,28 @@ def test_a_slow_loader_is_a_warning(examine, monkeypatch, seconds_to_load, state
 
     assert (status, finding.partition(":")[0]) == (0, state)
     assert "bare passes on 8" in finding
+
+
+def test_each_finding_is_printed_before_the_next_check_and_ctrl_c_leaves_whole_json(cli, capsys, monkeypatch):
+    printed = []
+
+    def interrupted(device):
+        printed.append(capsys.readouterr().out)
+        raise KeyboardInterrupt
+
+    quick = [checks.Check(name, lambda _: "fine") for name in ("first", "second")]
+    monkeypatch.setattr(checks, "_checks", lambda _: [*quick, checks.Check("slow", interrupted)])
+
+    result = cli("doctor", "--json")
+
+    report = json.loads(printed[0] + result.out)
+    assert json.loads(printed[0].splitlines()[-1]) == report["findings"][1]
+    assert [finding["check"] for finding in report["findings"]] == ["first", "second"]
+    assert (report["ok"], report["finished"], report["environment"]["torch"]) == (False, False, version("torch"))
+
+
+def test_a_method_that_needs_no_gpu_is_checked_on_the_cpu():
+    assert training.check_method("ml-knn", torch.device("cuda:99")) == "trains on the CPU: tabular"
 
 
 @pytest.mark.slow
