@@ -8,6 +8,7 @@ import pytest
 
 import pmlbench
 from pmlbench.blocks.devices import choose_device, fastest_precision
+from pmlbench.runner.variants import default_methods
 from pmlbench.store.folder import Store
 
 pytestmark = pytest.mark.slow
@@ -65,7 +66,7 @@ def test_every_method_runs_on_a_sparse_text_set(shared):
 
     frame = pmlbench.run(dataset=dataset, noise="extra:2", seeds=1, set={"epochs": 1, "cycles": 1, "deep.width": 32})
 
-    assert list(frame.method) == pmlbench.list_methods()
+    assert sorted(frame.method) == sorted(default_methods())
     assert np.isfinite(frame["map"]).all()
 
 
