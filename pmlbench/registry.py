@@ -112,7 +112,13 @@ registered_by: "WeakKeyDictionary[type, ModuleType]" = WeakKeyDictionary()  # a 
 
 def register(name: str) -> Callable[[MethodType], MethodType]:
     """Return a class decorator that makes a method available as `name`, in any letter case."""
-    return methods.adding(name)
+    from pmlbench.declarations import hold_to_types
+
+    def decorate(method: MethodType) -> MethodType:
+        hold_to_types(method, name)
+        return methods.adding(name)(method)
+
+    return decorate
 
 
 def list_methods() -> list[str]:

@@ -3,11 +3,12 @@
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from sklearn.base import clone
@@ -15,18 +16,23 @@ from sklearn.base import clone
 import pmlbench
 from pmlbench.arrays import Floats
 from pmlbench.authoring.placement import StrayTensorError, step_on_meta
+from pmlbench.declarations import DeclarationError
 from pmlbench.deep.checkpoints import pack, unpack
 from pmlbench.deep.inputs import as_inputs
 from pmlbench.deep.method import DeepMethod
 from pmlbench.errors import InputError
+from pmlbench.hyperparameters import Track
 from pmlbench.method import Method, fit_method
 from pmlbench.metrics.ranking import mean_average_precision
 from pmlbench.models.saving import save
 from pmlbench.monitor import Monitor
 from pmlbench.registry import create, methods
+from pmlbench.runner.accelerators import accelerators_of
+from pmlbench.runner.variants import Configuration
 
 _FEW_ROWS, _TRAINING_ROWS, _TEST_ROWS, _FEATURES, _CLASSES = 70, 600, 200, 8, 4
 _LEAST_GAIN = 0.2  # in mAP over chance, on a problem that a linear model solves
+_ABSENT_GPU = "cuda:99"
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,33 @@ class _Subject:
     @cached_property
     def waits(self) -> list[str]:
         return step_on_meta(self.create(), as_inputs(self.features), self.candidates, self.labels)
+
+
+def _hooks(subject: _Subject) -> None:
+    """Call the hooks that a run calls around the fit. One that returns the wrong type raises."""
+    for track in get_args(Track):
+        try:
+            Configuration(subject.name, methods.get(subject.name)).variant(track)
+        except DeclarationError:
+            raise
+        except InputError:  # a method may refuse a track
+            continue
+    subject.create().declines(_FEW_ROWS, _FEATURES, _CLASSES)
+    with suppress(AttributeError):  # a run asks after the fit
+        subject.create().footnotes()
+
+
+def _scheduling(subject: _Subject) -> str | None:
+    kind = methods.get(subject.name)
+    if subject.is_deep or "accelerators" in vars(kind):
+        return None
+    try:
+        subject.scores_of(subject.fit(subject.create().set_params(device=_ABSENT_GPU)))
+    except Exception:  # each library has its own error for that
+        missed = 'its runs get no GPU, though it asks for self.device; set accelerators = ("cuda", "mps").'
+        return None if accelerators_of(kind) else missed
+    wasted = 'its runs hold a GPU, but it never uses self.device; set accelerators = (), or ("cuda",) if it needs one.'
+    return wasted if accelerators_of(kind) else None
 
 
 def _shapes(subject: _Subject) -> str | None:
@@ -197,6 +230,7 @@ def _learning(subject: _Subject) -> str | None:
 
 
 _CHECKS: dict[str, Callable[[_Subject], str | None]] = {
+    "hooks": _hooks,
     "shapes": _shapes,
     "finite scores": _finite_scores,
     "probabilities in range": _probabilities,
@@ -205,6 +239,7 @@ _CHECKS: dict[str, Callable[[_Subject], str | None]] = {
     "clone": _clone,
     "batch independence": _batch_independence,
     "device placement": _placement,
+    "scheduling": _scheduling,
     "no host synchronisation": _synchronisation,
     "resuming": _resuming,
     "saving": _saving,
@@ -219,12 +254,12 @@ def check_method(name: str) -> Iterator[Finding]:
             yield Finding(title, "skipped", "it concerns deep methods only.")
         elif check is _learning and subject.create().card.reference and not subject.create().is_oracle:
             yield Finding(title, "skipped", "a floor is not meant to learn.")
-        elif _shapes in failed or (check is _synchronisation and _placement in failed):
+        elif failed & {_hooks, _shapes} or (check is _synchronisation and _placement in failed):
             yield Finding(title, "skipped", "an earlier check must pass first.")
         elif advice := _advice(check, subject):
             failed.add(check)
-            yield Finding(title, "warning" if check in (_synchronisation, _saving) else "FAILED", advice)
-        else:
+            yield Finding(title, "warning" if check in (_synchronisation, _scheduling, _saving) else "FAILED", advice)
+        elif check not in (_hooks, _scheduling):  # most methods declare nothing, so these speak only of a fault
             yield Finding(title, "ok")
 
 
@@ -233,6 +268,8 @@ def _advice(check: Callable[[_Subject], str | None], subject: _Subject) -> str |
         warnings.simplefilter("ignore")  # two epochs on seventy rows give cause for many
         try:
             return check(subject)
+        except DeclarationError as error:
+            return str(error)
         except Exception as error:  # the author's code may raise anything
             return f"it raised {type(error).__name__}{_place(error)} ({error}); correct that first."
 

@@ -101,7 +101,20 @@ class StrayBetweenEpochs(pmlbench.DeepMethod):
         self.log(mean=(self.candidates_ * epoch.confidences()).mean())
 
 
+class NamesADevice(Sound):
+    def to_probabilities(self, scores):
+        return torch.tensor(scores, device="cpu").clamp(0, 1).numpy()
+
+
+class HidesItsDevice(Sound):
+    def fit(self, features, candidates):
+        torch.ones(1).to(list(vars(self).values())[1])
+        return super().fit(features, candidates)
+
+
 BROKEN = {
+    NamesADevice: {"scheduling": "warning"},
+    HidesItsDevice: {"scheduling": "warning"},
     StrayAfterAMask: {"device placement": "FAILED"},
     StrayBetweenEpochs: {"device placement": "FAILED"},
     Sound: {},
