@@ -68,11 +68,11 @@ def transfer() -> str:
     rows = []
     for dataset, ours in runs("calibrator-transfer").groupby("dataset"):
         noise = "given" if "given" in set(ours["noise"]) else RATES[1]
-        row = [str(dataset)]
+        row, folds = [str(dataset)], None if ours["folds"].hasnans else int(ours["folds"].max())
         for name in ("pml-cd-linear", "pml-cd"):
             weights, confidences = (by_seed(ours, name, noise, key) for key in ("weight_ece", "confidence_ece"))
-            row += [f"{weights.mean():.1f}", gap(weights, confidences)]
-        rows.append([*row, gap(by_seed(ours, "pml-cd-linear", noise), by_seed(ours, "bce", noise))])
+            row += [f"{weights.mean():.1f}", gap(weights, confidences, folds)]
+        rows.append([*row, gap(by_seed(ours, "pml-cd-linear", noise), by_seed(ours, "bce", noise), folds)])
     headings = ["linear: weight ECE", "− confidences'", "decoder: weight ECE", "− confidences'", "linear: mAP − `bce`"]
     return table(["data", *headings], sorted(rows, key=lambda row: row[0].lower()))
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 import pmlbench
+from pmlbench.report.statistics import fold_overlap, standard_error
 
 ROOT = Path(__file__).parents[1]
 
@@ -21,14 +22,11 @@ def runs(board: str, trials: str = "selected") -> pd.DataFrame:
     return frame[frame["trial"] == 0] if trials == "first" else frame
 
 
-def interval(differences: pd.Series) -> tuple[float, float]:
-    """Return the mean, and half the width of its 95% t interval."""
-    differences = differences.dropna()
-    return differences.mean(), stats.t.ppf(0.975, len(differences) - 1) * differences.sem()
-
-
-def gap(ours: pd.Series, theirs: pd.Series) -> str:
-    return "{:+.1f} ± {:.1f}".format(*interval(ours - theirs))
+def gap(ours: pd.Series, theirs: pd.Series, folds: int | None = None) -> str:
+    """Return the mean difference over seeds, ± half its 95% t interval, which is corrected if the seeds are folds."""
+    differences = (ours - theirs).dropna().to_numpy()
+    half = stats.t.ppf(0.975, len(differences) - 1) * standard_error(differences, fold_overlap(folds))
+    return f"{differences.mean():+.1f} ± {half:.1f}"
 
 
 def table(headings: list[str], rows: list[list[str]]) -> str:

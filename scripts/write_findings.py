@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from manual_tables import ROOT, filled, gap, interval, runs, table
+from manual_tables import ROOT, filled, gap, runs, table
 from matplotlib.figure import Figure
-from scipy import stats
 
+from pmlbench.report.intervals import mean_interval, rank_correlation
 from pmlbench.report.plots.style import BLUE, GREY, VERMILION, styled, to_bytes
 
 PLOT = ROOT / "docs" / "findings.svg"
@@ -17,7 +17,6 @@ OURS = ("pml-em", "pml-em2")
 GENERIC = ("ridge", "bce", "asl", "ml-decoder", "kernel-ridge", "extra-trees", "ml-knn")
 BOARDS = {"real": "real noise", "classic": "injected noise"}
 SEARCHES = {"selected": "", "first": ", no search"}
-RESAMPLES = 2000
 
 
 def by_set(board: str, metric: str = "map", noise: str | None = None, trials: str = "selected") -> pd.DataFrame:
@@ -55,6 +54,14 @@ def figure(values: pd.Series, name: str) -> str:
     return f"{values[name]:.1f}" if name in values.dropna() else "–"
 
 
+def lead(board: pd.DataFrame, name: str, rival: str) -> str:
+    """Return a mean difference with its interval, over the board's rows: data sets, or else the seeds of one."""
+    if board.index.name == "seed":
+        return gap(board[name], board[rival])
+    differences = (board[name] - board[rival]).to_numpy()
+    return "{:+.1f} ({:+.1f} to {:+.1f})".format(differences.mean(), *mean_interval(differences))
+
+
 def leads_over_ridge() -> str:
     real = by_set("real")
     boards = [by_set(board, trials=trials) for board in BOARDS for trials in SEARCHES] + [frozen_voc()]
@@ -63,7 +70,7 @@ def leads_over_ridge() -> str:
             f"`{name}`",
             kind_of(name),
             str((real[name] > real["ridge"]).sum()),
-            *(gap(board[name], board["ridge"]) for board in boards),
+            *(lead(board, name, "ridge") for board in boards),
         ]
         for name in [*compared(), "ridge-clean"]
         if name != "ridge"
@@ -74,17 +81,9 @@ def leads_over_ridge() -> str:
 
 
 def correlation(first: pd.DataFrame, second: pd.DataFrame) -> str:
-    """Return Spearman's correlation of the methods' mean ranks, and its 95% bootstrap interval over data sets."""
-    ranks, draws = [one.rank(axis=1).to_numpy() for one in (first, second)], np.random.default_rng(0)
-
-    def resampled() -> float:
-        chosen = [draws.integers(len(one), size=len(one)) for one in ranks]
-        if first.index.equals(second.index):
-            chosen[1] = chosen[0]
-        return stats.spearmanr(*(one[rows].mean(axis=0) for one, rows in zip(ranks, chosen, strict=True))).statistic
-
-    low, high = np.quantile([resampled() for _ in range(RESAMPLES)], [0.025, 0.975])
-    return f"{stats.spearmanr(*(one.mean(axis=0) for one in ranks)).statistic:.2f} ({low:.2f} to {high:.2f})"
+    """Return Spearman's correlation of the methods' mean ranks, and its 95% interval over data sets."""
+    ranks = (one.rank(axis=1).to_numpy() for one in (first, second))
+    return "{:.2f} ({:.2f} to {:.2f})".format(*rank_correlation(*ranks, paired=first.index.equals(second.index)))
 
 
 def agreement() -> str:
@@ -114,8 +113,8 @@ def leads_that_are_left() -> str:
     rows = [
         [
             f"`{name}` − `{rival}`",
-            *(gap(board[name], board[rival]) if name in board else "–" for board in boards),
-            ", ".join(f"{lead:+.1f}" for lead in (tuned[name] - tuned[rival]).dropna()) if name in tuned else "–",
+            *(lead(board, name, rival) if name in board else "–" for board in boards),
+            ", ".join(f"{one:+.1f}" for one in (tuned[name] - tuned[rival]).dropna()) if name in tuned else "–",
         ]
         for name, rival in pairs
     ]
@@ -168,10 +167,9 @@ def plot() -> bytes:
             scores = by_set(board)
             for kind, colour in colours.items():
                 places = [place for place, name in enumerate(names) if kind_of(name) == kind]
-                means, halves = zip(
-                    *(interval(scores[names[place]] - scores["ridge"]) for place in places), strict=True
-                )
-                panel.errorbar(means, places, xerr=halves, fmt="o", color=colour, label=kind)
+                leads = [(scores[names[place]] - scores["ridge"]).to_numpy() for place in places]
+                means, ends = np.mean(leads, axis=1), np.transpose([*map(mean_interval, leads)])
+                panel.errorbar(means, places, xerr=abs(ends - means), fmt="o", color=colour, label=kind)
             panel.axvline(0, color=GREY, linewidth=0.6)
             panel.set(title=f"{title}, {len(scores)} data sets", xlabel="lead over ridge in mAP, with its 95% interval")
         panel.set(yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.5, -0.5))

@@ -20,6 +20,9 @@ Joined = Annotated[
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 Methods = Annotated[list[str] | None, Option(metavar="A,B", help="Show only these.")]
 Plots = Annotated[bool, Option(help="Draw the plots.")]
+PlainTest = Annotated[
+    bool, Option("--plain-t-test", help="Test folds as the field's papers do, without Nadeau and Bengio's correction.")
+]
 
 
 def leaderboard(
@@ -31,13 +34,16 @@ def leaderboard(
     published: Annotated[bool, Option("--published", help="Quote the PML-CD paper's figures beside ours.")] = False,
     reference: Annotated[str | None, Option(metavar="NAME", help="Test this method. Default: the leader.")] = None,
     plots: Plots = True,
+    plain_t_test: PlainTest = False,
 ) -> None:
     """Write the tables as Markdown, CSV, LaTeX and JSON, with plots and index.html."""
     from pmlbench.report.interface import as_names, chosen_runs
     from pmlbench.report.render import Rendering, as_markdown, write_board
 
     entries = chosen_runs(store or "runs", join or (), method or ())
-    rendering = Rendering(metrics=as_names(metric or ()), published=published, reference=reference, plots=plots)
+    rendering = Rendering(
+        metrics=as_names(metric or ()), published=published, reference=reference, plots=plots, plain_t_test=plain_t_test
+    )
     display.show_markdown(as_markdown(write_board(entries, out, rendering), brief=True))
     logger.info("The whole board is in %s; open its index.html.", out)
 
@@ -57,6 +63,7 @@ def paper(
     percent: Annotated[bool, Option("--percent", help="Print 80.7, and not 0.807.")] = False,
     columns: Annotated[int, Option(metavar="N", help="The columns of your paper's page: 1 or 2.")] = 2,
     prefix: Annotated[str | None, Option(metavar="TEXT", help="Of the LaTeX labels. Default: from --out.")] = None,
+    plain_t_test: PlainTest = False,
 ) -> None:
     """Write a paper's experiments section: tables, tests, figures and references, in LaTeX."""
     from pmlbench.report import interface
@@ -74,6 +81,7 @@ def paper(
         percent=percent,
         columns=columns,
         prefix=prefix,
+        plain_t_test=plain_t_test,
     )
     print(f"Wrote {out}. Compile {main.name} there, or \\input its experiments.tex into your paper.")
 
@@ -83,11 +91,13 @@ def site(
     out: Out = Path("site"),
     metric: Annotated[str, Option(metavar="KEY", help="What the front page ranks by.")] = "map",
     plots: Plots = True,
+    plain_t_test: PlainTest = False,
 ) -> None:
     """Join boards into one static site, with an overall ranking on its front page."""
     from pmlbench.report.site import write_site
 
-    print(f"Wrote the site; open {write_site(boards, out, metric=metric, plots=plots)}.")
+    front = write_site(boards, out, metric=metric, plots=plots, plain_t_test=plain_t_test)
+    print(f"Wrote the site; open {front}.")
 
 
 def compare(
@@ -96,13 +106,14 @@ def compare(
     store: Stores = None,
     join: Joined = None,
     metric: Annotated[str, Option(metavar="KEY", help="Any metric that a board can show.")] = "map",
+    plain_t_test: PlainTest = False,
 ) -> None:
     """Test the difference between two methods, over seeds and over test instances."""
     from pmlbench.report.comparison import as_text_table
     from pmlbench.report.interface import comparisons
     from pmlbench.report.writers.markdown import markdown
 
-    found = comparisons(first, second, store or "runs", join or (), metric)
+    found = comparisons(first, second, store or "runs", join or (), metric, plain_t_test)
     display.show_markdown("\n".join(markdown(as_text_table(comparison)) for comparison in found))
 
 

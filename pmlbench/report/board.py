@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pmlbench.digests import digest_json
 from pmlbench.errors import InputError
@@ -18,6 +18,8 @@ from pmlbench.store.verify import noise_conflicts
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
+
+_GRID = "the grid "  # how `Variant.searched` begins the values of --tune
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,7 @@ class Table:
     columns: list[Column]
     rows: list[Row]
     swept: list[Row]  # they stand outside the ranking
+    plain_t_test: bool = False  # folds are tested as if they were independent, as the field's papers do
 
     @cached_property
     def runs(self) -> list[Record]:
@@ -119,7 +122,7 @@ class Table:
         return replace(self, columns=list(columns))
 
 
-def tabulate_runs(entries: Sequence[Entry]) -> list[Table]:
+def tabulate_runs(entries: Sequence[Entry], *, plain_t_test: bool = False) -> list[Table]:
     """Return a table for each protocol and tuning budget.
 
     The first trials of a larger budget are exactly a smaller budget, so such runs serve in its table too.
@@ -137,7 +140,7 @@ def tabulate_runs(entries: Sequence[Entry]) -> list[Table]:
                 for cell, budget in zip(cells, budgets, strict=True)
                 if budget == trials or (budget > trials and cell[0].spec.variant.declared_trials is None)
             ]
-            tables.append(_table([cell for cell in fitting if cell], trials))
+            tables.append(replace(_table([cell for cell in fitting if cell], trials), plain_t_test=plain_t_test))
     return sorted(tables, key=lambda table: (table.protocol.model_dump_json(), -table.trials))
 
 
@@ -160,8 +163,7 @@ def _least_budget(cell: list[Entry]) -> int:
 def _table(cells: list[list[Entry]], trials: int) -> Table:
     columns, rows = _columns(cells), []
     for same_name in grouped(cells, lambda cell: cell[0].spec.variant.name).values():
-        keys = _distinguishing_keys(same_name)
-        for label, members in grouped(same_name, lambda cell: _label(cell[0].spec.variant, keys)).items():  # noqa: B023
+        for label, members in _by_label(same_name, trials).items():
             filled = {columns[_problem_key(cell)]: _cell(cell, trials) for cell in members}
             row_cells = {column: filled.get(column, Cell()) for column in columns.values()}
             rows.append(Row(label, members[0][0].spec.variant, row_cells))
@@ -204,8 +206,10 @@ def _columns(cells: list[list[Entry]]) -> dict[str, Column]:
     for key, group in grouped(cells, _problem_key).items():
         entries, problem = [entry for cell in group for entry in cell], group[0][0].spec.problem
         name = names[_data_key(problem)]
-        if uses[name] > 1:  # one name hides different data, or different folds
-            name = f"{name} ({problem.digest[:6]}{f', {problem.folds} folds' if problem.folds else ''})"
+        if uses[name] > 1:  # one name hides different data, or different splits
+            marks = [problem.digest[:6], *[f"{problem.folds} folds"] * bool(problem.folds)]
+            marks += [f"{part} {str(x)[:6]}" for part, x in problem.identity().items() if part not in Problem.always]
+            name = f"{name} ({', '.join(marks)})"
         seeds = tuple(sorted({entry.spec.seed for entry in entries}))
         pooled = any("--pool" in entry.arguments for entry in entries if isinstance(entry, Record))
         columns[key] = Column(name, problem.noise, seeds, problem.folds, pooled)
@@ -217,26 +221,51 @@ def split_noise(noise: str) -> tuple[str, float]:
     return name, float(amount or 0)
 
 
-def _configuration(variant: Variant) -> dict[str, Any]:
-    """Return the settings, and the variant's other fields under keys that begin with a space."""
-    others = {f" {key}": value or None for key, value in variant if key not in ("name", "settings")}
-    return variant.settings | others
+def grid_of(variant: Variant) -> dict[str, list[str]]:
+    """Return the values that --tune gave for each key."""
+    return {
+        key: text.removeprefix(_GRID).split(", ") for key, text in variant.searched.items() if text.startswith(_GRID)
+    }
 
 
-def _distinguishing_keys(cells: list[list[Entry]]) -> list[str]:
-    """Return the settings that tell apart the variants of one name that meet in a column."""
+def _by_label(cells: list[list[Entry]], trials: int) -> dict[str, list[list[Entry]]]:
+    """Group the cells of one name. A label adds the settings that tell apart the variants that meet in a column."""
+    by_variant = grouped(cells, _variant_key)
+    words = {key: _words([entry for cell in group for entry in cell], trials) for key, group in by_variant.items()}
     keys: set[str] = set()
     for rivals in grouped(cells, _problem_key).values():
-        configurations = [_configuration(cell[0].spec.variant) for cell in rivals]
-        every = {key for one in configurations for key in one}
-        differing = {key for key in every if any(one.get(key) != configurations[0].get(key) for one in configurations)}
+        described = [words[_variant_key(cell)] for cell in rivals]
+        differing = {key for one in described for key in one if any(one[key] != other.get(key) for other in described)}
         plain = sorted(key for key in differing if not key.startswith(" "))
-        enough = len({repr([one.get(key) for key in plain]) for one in configurations}) == len(rivals)
+        enough = len({tuple(map(one.get, plain)) for one in described}) == len(rivals)
         keys |= set(plain) if enough else differing
-    return sorted(keys)
+
+    def label(cell: list[Entry]) -> str:
+        name, own = cell[0].spec.variant.name, words[_variant_key(cell)]
+        return f"{name} ({', '.join(own.get(key, f'{key.strip()}=none') for key in sorted(keys))})" if keys else name
+
+    return grouped(cells, label)
 
 
-def _label(variant: Variant, keys: list[str]) -> str:
-    configuration = _configuration(variant)
-    values = [f"{key.strip()}={show(configuration.get(key))}" for key in keys]
-    return f"{variant.name} ({', '.join(values)})" if values else variant.name
+def _variant_key(cell: list[Entry]) -> str:
+    return digest_json(cell[0].spec.variant.identity())
+
+
+def _words(entries: list[Entry], trials: int) -> dict[str, str]:
+    """Describe each setting of one variant, and its other fields under keys that begin with a space.
+
+    A setting that the search changes is described by what is searched, since a seed may select any of those values.
+    """
+    variant = entries[0].spec.variant
+    words = {key: f"{key}={show(value)}" for key, value in variant.settings.items()}
+    words |= {f" {key}": f"{key}={show(value or None)}" for key, value in variant if key not in ("name", "settings")}
+    tried = [variant.settings, *(entry.spec.parameters for entry in entries if entry.spec.trial)]
+    early = {key for trial in variant.early_trials for key in trial}
+    values = {key: sorted({show(parameters.get(key)) for parameters in tried}) for key in early}
+    searches = {key: ", ".join(texts) for key, texts in values.items() if len(texts) > 1}
+    searches |= variant.searched if trials > 1 else {}
+    searches |= {key: ", ".join(texts) for key, texts in grid_of(variant).items()}
+    for key, text in searches.items():
+        words[key] = f"{key} in {{{text}}}"
+        words[f" first {key}"] = f"first {key}={show(variant.settings.get(key))}"
+    return words

@@ -1,12 +1,14 @@
 """What a table must say of itself and of its rows."""
 
+import math
 from collections.abc import Iterable
 
 from pmlbench.hyperparameters import show
 from pmlbench.protocol.identity import CORE_VERSION, Protocol
-from pmlbench.report.board import Column, Row, Table, grouped
+from pmlbench.report.board import Column, Row, Table, grid_of, grouped
 from pmlbench.report.metrics import METRICS, Metric, calibrated_partner, is_measured
 from pmlbench.report.standings import CEILING, FLOOR
+from pmlbench.report.statistics import LEVEL
 from pmlbench.store.record import Record
 from pmlbench.text import counted
 
@@ -25,7 +27,7 @@ _WORDED = {*Protocol.always, "backbone", "text_features", "selection_metric", "r
 _NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 10: "ten"}
 GAP_CLOSED = (
     f"Gap closed is a method's gain over {FLOOR} as a share of the gain of {CEILING}, which is the same model trained "
-    "on clean labels; both gains are summed over the settings."
+    "on clean labels; both gains are summed over the settings where both ran."
 )
 
 
@@ -46,6 +48,17 @@ def metric_caption(table: Table, metric: Metric) -> str:
         calibration_sentence(table, metric) if metric.unit == "%" else cost_sentence(table),
     ]
     return " ".join(filter(None, [*sentences, seeds_sentence(table), protocol_sentence(table)]))
+
+
+def t_test_name(table: Table) -> str:
+    """Name the test that gives a table's wins, ties and losses."""
+    name, folded = f"two-sided paired t-test at level {LEVEL}", [column for column in table.columns if column.folds]
+    if not folded:
+        return name
+    if table.plain_t_test:
+        return f"{name}, not corrected for the rows that folds share"
+    where = "where folds share rows" if len(folded) < len(table.columns) else "for the rows that folds share"
+    return f"{name}, with Nadeau and Bengio's correction {where}"
 
 
 def cost_sentence(table: Table) -> str:
@@ -151,6 +164,9 @@ def notes_of(row: Row) -> list[str]:
         notes.append(f"Run with {max(sorted(settings), key=len)}.")
     if not row.variant.searched and not row.variant.early_trials and any(record.spec.trial for record in records):
         notes.append("It has nothing to search, so all its trials are the same.")
+    points, tried = math.prod(map(len, grid_of(row.variant).values())), {record.spec.trial for record in records}
+    if 0 < len(tried) < points:
+        notes.append(f"This table holds only {len(tried)} of the {points} points of its grid.")
     if failed := sum(failure.spec.seed in cell.runs for cell in cells for failure in cell.failures):
         notes.append(f"{counted(failed, 'trial')} failed, and the selection was among the others.")
     for reason, columns in grouped(row.cells, lambda column: row.cells[column].declined).items():

@@ -9,7 +9,7 @@ from pmlbench.report import bootstrap, captions
 from pmlbench.report.board import Column, Row, Table
 from pmlbench.report.metrics import Metric, as_shown
 from pmlbench.report.standings import summarise
-from pmlbench.report.statistics import Paired, paired_test
+from pmlbench.report.statistics import Paired, cell_test
 from pmlbench.report.text_table import Heading, TextCell, TextTable
 from pmlbench.store.folder import SCORES, Store
 from pmlbench.store.record import Record
@@ -48,7 +48,8 @@ def compare_rows(
         raise InputError(f"{names[0]} and {names[1]} share no table; run both with the same protocol and --trials.")
     for table, rows in shared.items():
         pair, shown = (rows[names[0].lower()], rows[names[1].lower()]), as_shown(table, metric)
-        yield Comparison(table, shown, pair, [_difference(pair, column, shown, stores) for column in table.columns])
+        differences = [_difference(table, pair, column, shown, stores) for column in table.columns]
+        yield Comparison(table, shown, pair, differences)
 
 
 def as_text_table(comparison: Comparison) -> TextTable:
@@ -59,6 +60,7 @@ def as_text_table(comparison: Comparison) -> TextTable:
         title=f"{ours.title} minus {theirs.title}",
         caption=(
             f"{captions.direction_sentence(metric)} {captions.protocol_sentence(comparison.table)} "
+            f"The test over seeds is a {captions.t_test_name(comparison.table)}. "
             f"The interval resamples test instances {bootstrap.RESAMPLES:,} times. "
             "It shows what another test set might give, not another seed."
         ),
@@ -80,7 +82,9 @@ def _can_resample(metric: Metric) -> bool:
     return metric.unit == "%" and bootstrap.is_of_test_rows(metric.key)
 
 
-def _difference(rows: tuple[Row, Row], column: Column, metric: Metric, stores: Sequence[Store]) -> Difference:
+def _difference(
+    table: Table, rows: tuple[Row, Row], column: Column, metric: Metric, stores: Sequence[Store]
+) -> Difference:
     first, second = (summary.by_seed if (summary := summarise(row, column, metric)) else {} for row in rows)
     if not (seeds := sorted(first.keys() & second.keys())):
         return Difference(column)
@@ -93,7 +97,7 @@ def _difference(rows: tuple[Row, Row], column: Column, metric: Metric, stores: S
             low, high = bootstrap.bootstrap_difference(ours, theirs, metric.stored_as or metric.key)
             interval = low * metric.scale, high * metric.scale
     mean = fmean(first[seed] - second[seed] for seed in seeds)
-    return Difference(column, len(seeds), mean, paired_test(first, second, metric.higher_is_better), interval)
+    return Difference(column, len(seeds), mean, cell_test(table, *rows, column, metric), interval)
 
 
 def _scores(run: Record, stores: Sequence[Store]) -> Scores | None:

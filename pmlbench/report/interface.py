@@ -31,23 +31,33 @@ def leaderboard(
     published: bool = False,
     reference: str | None = None,
     plots: bool = True,
+    plain_t_test: bool = False,
 ) -> Path:
     """Write a board, and return the path of its page."""
-    rendering = Rendering(metrics=as_names(metric), published=published, reference=reference, plots=plots)
+    rendering = Rendering(
+        metrics=as_names(metric), published=published, reference=reference, plots=plots, plain_t_test=plain_t_test
+    )
     write_board(chosen_runs(store, join, method), Path(out).expanduser(), rendering)
     return Path(out).expanduser() / "index.html"
 
 
 def compare(
-    first: str, second: str, store: Folders = "runs", *, join: Folders = (), metric: str = "map"
+    first: str,
+    second: str,
+    store: Folders = "runs",
+    *,
+    join: Folders = (),
+    metric: str = "map",
+    plain_t_test: bool = False,
 ) -> pd.DataFrame:
     """Return the first method minus the second, with a row for each setting.
 
     `difference`, `low` and `high` are in the unit of `load_results`. The last two bound a 95% bootstrap interval over
-    test instances, and are missing without score files. `verdict` and `p_value` are a paired t-test's over seeds.
+    test instances, and are missing without score files. `verdict` and `p_value` are a paired t-test's over seeds,
+    with Nadeau and Bengio's correction where the seeds are folds, unless `plain_t_test` is set.
     """
     lines = []
-    for number, comparison in enumerate(comparisons(first, second, store, join, metric), 1):
+    for number, comparison in enumerate(comparisons(first, second, store, join, metric, plain_t_test), 1):
         for one in comparison.differences:
             values = zip(("difference", "low", "high"), (one.mean, *(one.interval or (None, None))), strict=True)
             lines.append(
@@ -71,6 +81,7 @@ def paper(
     percent: bool = False,
     columns: int = 2,
     prefix: str | None = None,
+    plain_t_test: bool = False,
 ) -> Path:
     """Write a paper's experiments section, and return the path of the LaTeX file that compiles.
 
@@ -82,14 +93,23 @@ def paper(
         if caveats := read_about(folder.expanduser()).caveats:
             logger.warning("%s has caveats, which the section does not repeat: %s", folder, " ".join(caveats))
     options = PaperOptions(
-        ours=ours, metrics=as_names(metric), names=name or {}, percent=percent, columns=columns, prefix=prefix
+        ours=ours,
+        metrics=as_names(metric),
+        names=name or {},
+        percent=percent,
+        columns=columns,
+        prefix=prefix,
+        plain_t_test=plain_t_test,
     )
     return write_paper(chosen_runs(store, join, method), Path(out).expanduser(), options)
 
 
-def comparisons(first: str, second: str, store: Folders, join: Folders, metric: str) -> list[Comparison]:
+def comparisons(
+    first: str, second: str, store: Folders, join: Folders, metric: str, plain_t_test: bool
+) -> list[Comparison]:
     stores = [*map(Store, _folders(store) + _folders(join))]
-    return list(compare_rows(tabulate_runs(chosen_runs(store, join)), (first, second), find_metric(metric), stores))
+    tables = tabulate_runs(chosen_runs(store, join), plain_t_test=plain_t_test)
+    return list(compare_rows(tables, (first, second), find_metric(metric), stores))
 
 
 def chosen_runs(store: Folders, join: Folders = (), method: Names = ()) -> list[Entry]:

@@ -11,7 +11,7 @@ from pmlbench.hyperparameters import show
 from pmlbench.report import captions, statistics
 from pmlbench.report.board import Column, Row, Table, grouped
 from pmlbench.report.metrics import METRICS, Metric, as_shown, calibrated_partner, is_measured
-from pmlbench.report.standings import contenders, gap_closed, in_order, mean_ranks, status, summarise
+from pmlbench.report.standings import contenders, gap_closed, gaps, in_order, mean_ranks, status, summarise
 from pmlbench.report.text_table import Footnotes, Heading, TextCell, TextTable, fixed
 from pmlbench.text import counted
 
@@ -39,7 +39,8 @@ def ranking_table(table: Table, metric: Metric, *, published: bool = False) -> T
         caption += f" {quoted_sentence()}"
     if shares := gap_closed(table, metric):
         cells = [TextCell(f"{round(shares[row])}%" if row in shares else "n/a") for row in rows]
-        columns.append((Heading("Gap closed"), cells))
+        count, total = len(gaps(table, metric)), len(table.columns)
+        columns.append((Heading("Gap closed" + f" in {count} of {total} settings" * (count < total)), cells))
         caption += f" {captions.GAP_CLOSED}"
     for suffix, one in shown.items():
         ranks = mean_ranks(table, one)
@@ -82,8 +83,8 @@ def tests_table(table: Table, metric: Metric, reference: str | None) -> TextTabl
         if row is not ours
     ]
     sentences = [
-        f"On {metric.title}, the settings that {ours.label} wins, ties and loses, by a two-sided paired t-test over "
-        f"{statistics.LEAST_SEEDS} or more seeds at level {statistics.LEVEL}, uncorrected.",
+        f"On {metric.title}, the settings that {ours.label} wins, ties and loses, over {statistics.LEAST_SEEDS} or "
+        f"more seeds ({captions.t_test_name(table)}). The level is that of each test alone.",
         overall if isinstance(overall, str) else f"Friedman's test over the settings: p = {overall.p_value:.2g}.",
         p_values if isinstance(p_values, str) else "Holm's correction counts the rivals that are tested here.",
         "Settings that share a data set are not independent.",

@@ -8,15 +8,14 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from pmlbench.arrays import Floats, Indices
-from pmlbench.draws import uniforms
+from pmlbench.report import statistics
 from pmlbench.report.board import Column, Row, Table, grouped
 from pmlbench.report.datasets import DatasetFacts
+from pmlbench.report.intervals import mean_rank_intervals
 from pmlbench.report.metrics import SECONDS, Metric, as_shown
 from pmlbench.report.standings import Summary, complete_mean, gaps, ranks_of, share_of_gap, summarise
 from pmlbench.text import counted
 
-RESAMPLES = 1000
 _LEAST_SECONDS = 0.001  # records keep no shorter time
 
 
@@ -96,43 +95,35 @@ def rank_methods(title: str, settings: Sequence[Setting]) -> Ranking:
         return Ranking(title, settings, [], every)
     datasets = list(grouped(settings, lambda setting: setting.dataset.name).values())
     means = [np.array([[one.summaries[label].mean for one in group] for label in labels]) for group in datasets]
-    ranks = np.mean([ranks_of(values, settings[0].metric).mean(axis=1) for values in means], axis=0)
+    ranks = np.stack([ranks_of(values, settings[0].metric).mean(axis=1) for values in means], axis=1)  # [methods, sets]
     figures = np.mean([values.mean(axis=1) for values in means], axis=0)
-    can_vary = len(datasets) > 1 or any(len(setting.column.seeds) > 1 for setting in settings)
-    intervals = np.quantile(_resampled_ranks(datasets, labels), [0.025, 0.975], axis=1).T  # [methods, 2]
+    intervals = mean_rank_intervals(ranks).tolist() if len(datasets) > 1 else _possible_ranks(settings, labels)
     places = [
         Place(
             label=label,
             title=settings[0].rows[label].title,
             address=f"{settings[0].address}&{urlencode({'method': label})}",
             rank=float(rank),
-            interval=(float(low), float(high)) if can_vary else None,
+            interval=(ends[0], ends[1]) if ends else None,
             mean=float(figure),
             gap_closed=_gap_closed(settings, label),
             seconds=_seconds(settings, label),
         )
-        for label, rank, figure, (low, high) in zip(labels, ranks, figures, intervals, strict=True)
+        for label, rank, figure, ends in zip(labels, ranks.mean(axis=1), figures, intervals, strict=True)
     ]
     places.sort(key=lambda place: round(place.rank, 8))
     return Ranking(title, settings, places, [label for label in every if label not in labels])
 
 
-def _resampled_ranks(datasets: list[list[Setting]], labels: list[str]) -> Floats:
-    """Return mean ranks [methods, resamples]. All methods get the same draw of data sets, and of seeds within them."""
-    by_dataset = []
-    for settings in datasets:
-        ranks = []
-        for setting in settings:
-            values = np.array([list(setting.summaries[label].by_seed.values()) for label in labels])  # [methods, seeds]
-            drawn = _draws(values.shape[1], f"seeds/{setting.dataset.name}")
-            ranks.append(ranks_of(values[:, drawn].mean(axis=2), setting.metric))
-        by_dataset.append(np.mean(ranks, axis=0))
-    stacked = np.stack(by_dataset, axis=2)  # [methods, resamples, data sets]
-    return np.take_along_axis(stacked, _draws(len(datasets), "data sets")[None], axis=2).mean(axis=2)
-
-
-def _draws(count: int, purpose: str) -> Indices:
-    return (count * uniforms((RESAMPLES, count), 0, f"ranking/{purpose}")).astype(np.intp)
+def _possible_ranks(settings: Sequence[Setting], labels: list[str]) -> list[list[float]]:
+    """Return the best and the worst mean rank that one data set's seeds leave open, or no ends if seeds are few."""
+    if any(len(setting.column.seeds) < statistics.LEAST_SEEDS for setting in settings):
+        return [[] for _ in labels]
+    ends = []
+    for setting in settings:
+        rows, metric = [setting.rows[label] for label in labels], as_shown(setting.table, setting.metric)
+        ends.append([statistics.possible_ranks(setting.table, row, rows, setting.column, metric) for row in rows])
+    return np.mean(ends, axis=0).tolist()
 
 
 def _gap_closed(settings: Sequence[Setting], label: str) -> float | None:

@@ -31,6 +31,7 @@ class Rendering:
     published: bool = False
     reference: str | None = None  # the row that the tests set against the others; by default the leader
     plots: bool = True
+    plain_t_test: bool = False
     title: str = ""  # where `board.toml` gives none
     navigation: Sequence[Link] = ()  # to the other pages of a site
 
@@ -98,7 +99,7 @@ def check_ranked(name: str | None, tables: Sequence[Table]) -> None:
 
 
 def _sections(entries: Sequence[Entry], metrics: Sequence[Metric], rendering: Rendering) -> list[Section]:
-    tables = tabulate_runs(entries)
+    tables = tabulate_runs(entries, plain_t_test=rendering.plain_t_test)
     check_ranked(rendering.reference, tables)
     return [
         section(number, table, metrics, published=rendering.published, reference=rendering.reference)

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from pmlbench.errors import InputError
 from pmlbench.outputs import OutputFolder, refuse_to_lose
-from pmlbench.report import about, captions, overall
+from pmlbench.report import about, captions
 from pmlbench.report.board import Table, grouped, split_noise
 from pmlbench.report.datasets import datasets_of
 from pmlbench.report.metrics import Metric, find_metric
@@ -35,7 +35,9 @@ class Board:
         return f"{quote(self.name)}/index.html"
 
 
-def write_site(folders: Sequence[Path], out: Path, *, metric: str = "map", plots: bool = True) -> Path:
+def write_site(
+    folders: Sequence[Path], out: Path, *, metric: str = "map", plots: bool = True, plain_t_test: bool = False
+) -> Path:
     """Render each board or store into a folder of `out`, which may be where it is already. Return the front page."""
     boards, ranked_by = _boards(folders, out), find_metric(metric)
     settings, rendered, files = [], [], dict[str, bytes]()
@@ -44,7 +46,8 @@ def write_site(folders: Sequence[Path], out: Path, *, metric: str = "map", plots
         if described.is_file() and folder.resolve() != board.folder.resolve():
             files[f"{board.name}/{about.FILE}"] = described.read_bytes()
         others = [Link(one.title, "" if one is board else f"../{one.address}") for one in boards]
-        rendering = Rendering(plots=plots, title=board.title, navigation=[Link("Overview", "../index.html"), *others])
+        navigation = [Link("Overview", "../index.html"), *others]
+        rendering = Rendering(plots=plots, plain_t_test=plain_t_test, title=board.title, navigation=navigation)
         description = board.about if described.is_file() else about.read_about(folder)
         rendered.append(render_board(gather([board.folder]), folder, description, rendering))
         tables = [section.table for section in rendered[-1].sections]
@@ -61,7 +64,6 @@ def write_site(folders: Sequence[Path], out: Path, *, metric: str = "map", plots
         overall=ranking,
         groups=_groups(settings),
         plot=plots and points and _PLOT,
-        resamples=f"{overall.RESAMPLES:,}",
         gap_caption=captions.GAP_CLOSED,
     )
     files["index.html"], front = text.encode(), OutputFolder(out, "site")

@@ -14,6 +14,7 @@ from typing import Literal
 import numpy as np
 from scipy import special, stats
 
+from pmlbench.arrays import Floats
 from pmlbench.report.board import Column, Row, Table
 from pmlbench.report.metrics import Metric
 from pmlbench.report.standings import TIE, complete_means, ranks_of, rising_ranks, summarise
@@ -29,7 +30,26 @@ class Paired:
     p_value: float | None = None
 
 
-def paired_test(ours: dict[int, float], theirs: dict[int, float], higher_is_better: bool = True) -> Paired:
+def fold_overlap(folds: int | None) -> float:
+    """Return Nadeau and Bengio's term for folds that share training rows: a fold's test rows for each training row.
+
+    Seeds of an official split all have the same rows, so a test over them speaks of that split alone, and needs none.
+    """
+    return 1 / (folds - 1) if folds else 0
+
+
+def overlap_in(table: Table, column: Column) -> float:
+    return 0 if table.plain_t_test else fold_overlap(column.folds)
+
+
+def standard_error(differences: Floats, overlap: float = 0) -> float:
+    """Return the standard error of the mean of differences that are paired by seed."""
+    return float(differences.std(ddof=1)) * math.sqrt(1 / len(differences) + overlap)
+
+
+def paired_test(
+    ours: dict[int, float], theirs: dict[int, float], higher_is_better: bool = True, overlap: float = 0
+) -> Paired:
     """A two-sided paired t-test over the seeds that both have."""
     differences = np.array([ours[seed] - theirs[seed] for seed in ours if seed in theirs])
     if (count := len(differences)) < LEAST_SEEDS:
@@ -37,21 +57,24 @@ def paired_test(ours: dict[int, float], theirs: dict[int, float], higher_is_bett
     if np.ptp(differences) < 1e-9:  # the t statistic has no value
         p_value = float(abs(differences[0]) < 1e-9)
     else:
-        t = differences.mean() / differences.std(ddof=1) * math.sqrt(count)
+        t = differences.mean() / standard_error(differences, overlap)
         p_value = float(2 * special.stdtr(count - 1, -abs(t)))
     if p_value >= LEVEL:
         return Paired("tie", p_value)
     return Paired("win" if (differences.mean() > 0) == higher_is_better else "loss", p_value)
 
 
-def cell_test(ours: Row, theirs: Row, column: Column, metric: Metric) -> Paired | None:
+def cell_test(table: Table, ours: Row, theirs: Row, column: Column, metric: Metric) -> Paired | None:
     """Return None where either row has no figure."""
     first, second = summarise(ours, column, metric), summarise(theirs, column, metric)
-    return paired_test(first.by_seed, second.by_seed, metric.higher_is_better) if first and second else None
+    if not (first and second):
+        return None
+    return paired_test(first.by_seed, second.by_seed, metric.higher_is_better, overlap_in(table, column))
 
 
 def verdicts(table: Table, ours: Row, theirs: Row, metric: Metric) -> Counter[str]:
-    return Counter(test.verdict for column in table.columns if (test := cell_test(ours, theirs, column, metric)))
+    tests = (cell_test(table, ours, theirs, column, metric) for column in table.columns)
+    return Counter(test.verdict for test in tests if test)
 
 
 def win_tie_loss(counts: Counter[str]) -> str:
@@ -80,6 +103,14 @@ def holm(p_values: Sequence[float]) -> list[float]:
     order, adjusted = np.argsort(p_values), np.empty(len(p_values))
     adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(p_values), 0, -1))
     return adjusted.clip(max=1).tolist()
+
+
+def possible_ranks(table: Table, ours: Row, rows: Sequence[Row], column: Column, metric: Metric) -> tuple[int, int]:
+    """Return the best and the worst rank among `rows` that paired tests with Holm's correction do not rule out."""
+    tests = [test for row in rows if row is not ours and (test := cell_test(table, ours, row, column, metric))]
+    p_values = holm([1 if test.p_value is None else test.p_value for test in tests])
+    found = Counter(test.verdict for test, p_value in zip(tests, p_values, strict=True) if p_value < LEVEL)
+    return 1 + found["loss"], len(rows) - found["win"]
 
 
 def least_settings_for_holm(rivals: int) -> int:

@@ -23,6 +23,8 @@ RUNS += [changed(run, "variant", settings={"lr": 0.1}, searched={"lr": "0 to 1"}
 def boards(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     write_board(RUNS, folder / "plain", Rendering(plots=False))
+    partial = [run for run in RUNS if run.spec.variant.name != "ridge-clean" or run.spec.problem.dataset == "set0"]
+    write_board(partial, folder / "partial", Rendering(plots=False, plain_t_test=True))
     names = [*NAMES, "</script><b>"]
     odd = [run for index, name in enumerate(names) for run in seeds(name, [80 - index] * 2, dataset=HOSTILE)]
     write_board([*odd, failure("big", dataset=HOSTILE, cause="too wide", declined=True)], folder / "odd", Rendering())
@@ -93,11 +95,28 @@ def test_a_filtered_view_has_the_ranks_and_tests_of_a_board_of_those_runs_alone(
     assert page.locator(".chart").first.locator("> :nth-child(3n)").all_inner_texts() == [f"{x:.2f}" for x in ranks]
     reference = layout.tests_table(table, metric, None)
     expect(page.locator("#tests h2")).to_have_text(reference.title)
+    expect(page.locator("#tests")).to_contain_text("Nadeau and Bengio's correction")
     assert {name: [tally, number(p)] for name, (tally, p) in tests.items()} == {
         name: [tally, number(p)] for name, (tally, p) in written(reference).items()
     }
     if "Family" not in choices and count > 2:
         assert {name: cells[1] for name, cells in figures.items()} == {name: x[-2] for name, x in expected.items()}
+
+
+def test_the_plain_t_test_reaches_the_page(visit):
+    (table,) = tabulate_runs(RUNS, plain_t_test=True)
+    page = visit("partial", "against=a")
+
+    plain = {name: cells[0] for name, cells in shown(page, "tests").items()}
+
+    expect(page.locator("#tests")).to_contain_text("not corrected")
+    assert plain["b"] == written(layout.tests_table(table, METRICS["map"], "a"))["b"][0]
+    assert plain["b"] != shown(visit(view="against=a"), "tests")["b"][0]
+
+
+@pytest.mark.parametrize(("view", "words"), [("", "in 2 of 14 settings"), ("noise=extra:1", "in 1 of 7 settings")])
+def test_the_gap_closed_counts_the_settings_of_the_view(visit, view, words):
+    expect(visit("partial", view).get_by_role("button", name="Gap closed")).to_contain_text(words)
 
 
 def number(text):
@@ -134,7 +153,7 @@ def test_back_returns_to_the_same_view_after_a_choice_and_after_a_plot(visit):
 
 
 def test_sorting_puts_the_best_first_and_takes_numbers_as_numbers(visit):
-    page = visit(view="metric=ranking_loss&against=a")
+    page = visit("partial", "metric=ranking_loss&against=a")
 
     page.locator("#results thead button").nth(4).click()
     expect(page.locator("#results th[aria-sort]")).to_have_attribute("aria-sort", "ascending")

@@ -32,7 +32,7 @@ def test_each_data_set_counts_once_and_a_method_that_lacks_a_setting_is_not_rank
     )
 
     assert [(place.label, place.rank, place.mean) for place in result.places] == [("a", 1.5, 60), ("b", 1.5, 70)]
-    assert [place.interval for place in result.places] == [(1, 2), (1, 2)]
+    assert [place.interval for place in result.places] == [pytest.approx((1, 2), abs=0.05)] * 2
     assert result.unranked == ["part"]
 
 

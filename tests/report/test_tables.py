@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 
 import pmlbench
-from pmlbench.protocol.identity import Problem, Protocol, Variant
+from pmlbench.protocol.identity import Problem, Protocol, Spec, Variant
 from pmlbench.report import captions, layout
 from pmlbench.report.board import tabulate_runs
 from pmlbench.report.metrics import METRICS
 from pmlbench.report.writers.markdown import markdown
+from pmlbench.store.folder import Store
 from pmlbench.store.record import MethodCard
 
 from builders import changed, failure, record, seeds, stored
@@ -94,6 +95,46 @@ def test_one_name_with_two_settings_gives_two_rows_that_say_how_they_differ():
     entries = [record("a", 60, settings={"lr": 1, "k": 2}), record("a", 70, settings={"lr": 3, "k": 2})]
 
     assert list(texts(ranking(entries))) == ["a (lr=3)", "a (lr=1)"]
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize(
+    ("flags", "label"),
+    [
+        ({"tune": "ridge.multiplier=10,100"}, "ridge (multiplier in {10.0, 100.0})"),
+        ({"tune": "ridge.multiplier=0.1,5"}, "ridge (multiplier in {0.1, 5.0})"),
+        ({"set": "multiplier=0.1", "trials": 2}, "ridge (multiplier=0.1)"),
+    ],
+)
+def test_a_tuned_row_is_labelled_by_its_grid(table_file, flags, label):
+    for one in ({"tune": "ridge.multiplier=0.1,1"}, flags):
+        pmlbench.run(dataset=table_file, method="ridge", noise="uniform:0.2", seeds=1, **one)
+
+    assert set(texts(ranking(Store("runs").read().records))) == {"ridge (multiplier in {0.1, 1.0})", label}
+
+
+def trials_of(parameters, **variant):
+    runs = [record("a", 60, trial=trial, settings=parameters[0], **variant) for trial in range(len(parameters))]
+    return [
+        run.model_copy(update={"spec": Spec(**dict(run.spec) | {"parameters": one})})
+        for run, one in zip(runs, parameters, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("search", "label"),
+    [({"searched": {"k": "1 to 9"}}, "a (k in {1 to 9})"), ({"early_trials": ({"k": 2},)}, "a (k in {1, 2})")],
+)
+def test_a_methods_own_search_is_not_labelled_by_its_first_trial(search, label):
+    runs = trials_of([{"k": 1}, {"k": 2}], **search) + trials_of([{"k": 3}] * 2)
+
+    assert set(texts(ranking(runs))) == {label, "a (k=3)"}
+
+
+def test_a_table_says_when_it_holds_a_part_of_a_grid():
+    runs = trials_of([{"k": 1}, {"k": 2}], searched={"k": "the grid 1, 2, 3"})
+
+    assert ranking(runs).notes == ["This table holds only 2 of the 3 points of its grid."]
 
 
 def test_runs_that_met_other_candidates_are_not_compared():
@@ -275,6 +316,18 @@ def test_references_take_no_rank_and_each_method_shows_the_gap_that_it_closes():
         "ridge-clean (reference)": ["100%", "none"],
     }
     assert "Gap closed" not in map(str, ranking(runs, "ece").headings)  # there, clean labels did worse
+
+
+def test_the_gap_closed_says_how_many_settings_it_covers(cli):
+    runs = [record(name, 50, noise=f"extra:{count}") for name in ("ridge", "mine") for count in (1, 2, 3)]
+    stored([*runs, record("ridge-clean", 60, noise="extra:1")])
+
+    cli("leaderboard", "--no-plots", "--metric", "map")
+
+    for name in ("leaderboard.md", "leaderboard.tex"):
+        assert "Gap closed in 1 of 3 settings" in Path("board", name).read_text(encoding="utf-8")
+    assert next(csv.DictReader(Path("board/leaderboard.csv").read_text().splitlines()))["gap_settings"] == "1"
+    assert json.loads(Path("board/leaderboard.json").read_text())["tables"][0]["gap_settings"] == {"map": 1}
 
 
 def test_a_declined_problem_shows_as_declined_with_its_reason(cli):

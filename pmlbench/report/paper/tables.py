@@ -15,7 +15,6 @@ from pmlbench.report.text_table import Footnotes, Heading, TextCell, TextTable, 
 from pmlbench.report.writers.latex import BLANK_MARK, RawLatex
 
 _MARKS = {"win": "•", "loss": "○"}
-_TEST = f"two-sided paired t-test at level {statistics.LEVEL}"
 
 
 def tables_of(study: Study) -> Iterator[TextTable]:
@@ -90,8 +89,10 @@ def results_table(study: Study, table: Table, metric: Metric, key: str, title: s
     unit = f" ({metric.unit})" if study.percent or metric.unit != "%" else ""
     sentences = [f"{title}." if title else "", f"{name}{unit}; {better} is better, and the best is in bold."]
     sentences += [captions.calibration_sentence(table, metric), captions.seeds_sentence(table)]
-    if study.ours and set(_MARKS.values()) & set(text):
-        sentences.append(f"•/○: {study.names.method(study.ours)} is significantly better/worse ({_TEST}).")
+    rivals = [row for row in table.rows if row.ranked and row is not study.ours]
+    if study.ours and rivals and any(len(column.seeds) >= statistics.LEAST_SEEDS for column in table.columns):
+        ours = study.names.method(study.ours)
+        sentences.append(f"•/○: {ours} is significantly better/worse ({captions.t_test_name(table)}).")
     sentences += ["†: some seeds are missing."] if "†" in text else []
     return TextTable(
         key=key,
@@ -117,7 +118,7 @@ def _figure(study: Study, row: Row, column: Column, metric: Metric, is_best: boo
     values = [value for value in (summary.mean, summary.deviation) if value is not None]
     text = "±".join(fixed(value / 100, 3) if as_fraction else fixed(value) for value in values)
     is_tested = row is not study.ours and row.ranked
-    test = statistics.cell_test(study.ours, row, column, metric) if study.ours and is_tested else None
+    test = statistics.cell_test(study.table, study.ours, row, column, metric) if study.ours and is_tested else None
     mark = _MARKS.get(test.verdict if test else "", BLANK_MARK)
     return TextCell(text + "†" * (not summary.complete) + mark, "best" if is_best else None)
 
@@ -140,7 +141,8 @@ def win_tie_loss_table(study: Study) -> TextTable | None:
     return _plain(
         "win-tie-loss",
         "Win/tie/loss",
-        f"The settings that {study.names.method(study.ours)} wins, ties and loses against each rival ({_TEST}).{few}",
+        f"The settings that {study.names.method(study.ours)} wins, ties and loses against each rival "
+        f"({captions.t_test_name(study.table)}).{few}",
         ["Rival", *map(study.names.metric, study.metrics), "In total"],
         [[name, *(_tally(by_rival[index]) for by_rival in counts)] for index, name in enumerate(names)],
     )

@@ -45,13 +45,14 @@ class PaperOptions:
     percent: bool = False
     columns: int = 2
     prefix: str | None = None  # of the labels; by default, the folder's path
+    plain_t_test: bool = False
 
 
 def write_paper(entries: Sequence[Entry], out: Path, options: PaperOptions) -> Path:
     """Write the folder, and return the file that compiles."""
     if options.columns not in PAGE_WIDTHS:
         raise InputError(f"--columns is {options.columns}; give 1 or 2, as your paper has.")
-    tables = [table for table in tabulate_runs(entries) if table.runs]
+    tables = [table for table in tabulate_runs(entries, plain_t_test=options.plain_t_test) if table.runs]
     if not tables:
         raise InputError("no seed has finished all its trials; run the same command again to finish them.")
     check_ranked(options.ours, tables)

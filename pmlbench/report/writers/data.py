@@ -8,7 +8,7 @@ from pmlbench import text
 from pmlbench.report import captions
 from pmlbench.report.board import Column, Row, Table
 from pmlbench.report.metrics import Metric, with_partners
-from pmlbench.report.standings import gap_closed, in_order, mean_ranks, status, summarise
+from pmlbench.report.standings import gap_closed, gaps, in_order, mean_ranks, status, summarise
 
 FORMAT = 1
 _DIGITS = 4
@@ -22,7 +22,7 @@ def as_csv(tables: Sequence[Table], metrics: Sequence[Metric]) -> str:
         for one in with_partners(table, metrics)
         for line in _lines(number, table, one)
     ]
-    last = ["gap_closed", "mean_rank", "notes"]
+    last = ["gap_closed", "gap_settings", "mean_rank", "notes"]
     keys = sorted(
         dict.fromkeys(key for line in lines for key in line), key=lambda key: key in last and 1 + last.index(key)
     )
@@ -30,7 +30,7 @@ def as_csv(tables: Sequence[Table], metrics: Sequence[Metric]) -> str:
 
 
 def _lines(number: int, table: Table, metric: Metric) -> Iterator[dict[str, Any]]:
-    ranks, shares = mean_ranks(table, metric), gap_closed(table, metric)
+    ranks, shares, counted = mean_ranks(table, metric), gap_closed(table, metric), len(gaps(table, metric))
     protocol = table.protocol.model_dump(include={"track", "backbone", "selection"})
     protocol |= table.protocol.model_dump(exclude=set(table.protocol.always), exclude_defaults=True)
     for row in (*in_order(table), *table.swept):
@@ -40,9 +40,9 @@ def _lines(number: int, table: Table, metric: Metric) -> Iterator[dict[str, Any]
             summary = _summary(row, column, metric) or {}
             line |= {f"{column} {key}": summary.get(key) for key in ("mean", "std")}
             line[f"{column} seeds"] = len(summary.get("by_seed", ()))
-        gaps = [f"{column}: {state}." for column in table.columns if (state := status(row, column)) != "complete"]
-        line |= {"gap_closed": _rounded(shares.get(row))} if shares else {}
-        yield line | {"mean_rank": _rounded(ranks.get(row)), "notes": " ".join(gaps + captions.notes_of(row))}
+        lacking = [f"{column}: {state}." for column in table.columns if (state := status(row, column)) != "complete"]
+        line |= {"gap_closed": _rounded(shares.get(row)), "gap_settings": counted} if shares else {}
+        yield line | {"mean_rank": _rounded(ranks.get(row)), "notes": " ".join(lacking + captions.notes_of(row))}
 
 
 def as_json(tables: Sequence[Table], metrics: Sequence[Metric]) -> str:
@@ -71,7 +71,13 @@ def _table(table: Table, metrics: Sequence[Metric]) -> dict[str, Any]:
         for row in (*in_order(table), *table.swept)
     ]
     titles = {metric.key: metric.title for metric in metrics}
-    return {"protocol": table.protocol.model_dump(), "trials": table.trials, "titles": titles, "rows": rows}
+    return {
+        "protocol": table.protocol.model_dump(),
+        "trials": table.trials,
+        "titles": titles,
+        "gap_settings": {metric.key: len(gaps(table, metric)) for metric in metrics},
+        "rows": rows,
+    }
 
 
 def _cell(table: Table, row: Row, column: Column, metrics: Sequence[Metric]) -> dict[str, Any]:

@@ -101,10 +101,16 @@ def _table(table: Table, asked: Sequence[Metric], published: bool) -> dict[str, 
     }
     return {
         "heading": captions.heading(table),
-        "columns": [{"dataset": one.dataset, "noise": one.noise, "seeds": len(one.seeds)} for one in table.columns],
+        "test": captions.t_test_name(table),
+        "columns": [_column(table, column) for column in table.columns],
         "metrics": [_metric(table, metric, published) for metric in offered],
         "rows": [_row(table, row, offered) | {"sweep": sweeps.get(row)} for row in (*table.rows, *sweeps)],
     }
+
+
+def _column(table: Table, column: Column) -> dict[str, Any]:
+    overlap = statistics.overlap_in(table, column)
+    return {"dataset": column.dataset, "noise": column.noise, "seeds": len(column.seeds), "overlap": overlap}
 
 
 def _metric(table: Table, metric: Metric, published: bool) -> dict[str, Any]:

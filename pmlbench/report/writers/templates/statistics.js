@@ -16,10 +16,10 @@ function ranksOf(values) {
   return groups.map((group) => sum(groups.map((other) => (other < group ? 1 : other === group ? 0.5 : 0))) + 0.5);
 }
 
-// A two-sided paired t-test. A positive difference is in our favour.
-function pairedVerdict(differences, { leastSeeds, criticalT }) {
+// A two-sided paired t-test. A positive difference is in our favour, and `overlap` is Nadeau and Bengio's term for folds.
+function pairedVerdict(differences, overlap, { leastSeeds, criticalT }) {
   if (differences.length < leastSeeds) return "few";
-  const [centre, error] = [mean(differences), deviation(differences) / Math.sqrt(differences.length)];
+  const [centre, error] = [mean(differences), deviation(differences) * Math.sqrt(1 / differences.length + overlap)];
   if (Math.abs(centre) <= Math.max(criticalT[differences.length - 2] * error, 1e-9)) return "tie";
   return centre > 0 ? "win" : "loss";
 }

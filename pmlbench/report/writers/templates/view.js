@@ -58,14 +58,17 @@ function standingsOf(view, metric) {
   return { means, ranks, meanRanks, order };
 }
 
-// Return the function that gives a row's percentage of the gap, or null where there is no gap.
-function gapClosed(view, metric) {
+// Return the column of each row's percentage of the gap, or null where there is no gap.
+function gapColumn(view, metric) {
   const ends = [board.gap.floor, board.gap.ceiling].map((label) => view.table.rows.find((row) => row.label === label));
   if (metric.unit !== "%" || !ends.every(Boolean)) return null;
   const columns = view.columns.filter((one) => ends.every((row) => !Number.isNaN(completeMean(view, row, one, metric))));
   const total = (row) => sum(columns.map((column) => completeMean(view, row, column, metric)));
   const [floor, ceiling] = ends.map(total);
-  return ceiling !== floor && ceiling > floor === metric.higher ? (row) => (100 * (total(row) - floor)) / (ceiling - floor) : null;
+  if (ceiling === floor || ceiling > floor !== metric.higher) return null;
+  const extent = columns.length < view.columns.length ? `\nin ${columns.length} of ${view.columns.length} settings` : "";
+  const cell = (row) => numberCell((100 * (total(row) - floor)) / (ceiling - floor), (share) => `${Math.round(share)}%`);
+  return { heading: `Gap\nclosed${extent}`, higher: true, cell };
 }
 
 const numberCell = (value, text, otherwise = "n/a") => (Number.isFinite(value) ? { text: text(value), value } : { text: otherwise });
@@ -99,8 +102,8 @@ function figuresTable(view, sweep = null) {
     const { meanRanks } = standingsOf(view, one);
     columns.push({ heading: `Mean\nrank${suffix}`, cell: (row) => numberCell(meanRanks.get(row), (rank) => fixed(rank, 2), "none") });
   }
-  const share = sweep ? null : gapClosed(view, metric);
-  if (share) columns.push({ heading: "Gap\nclosed", higher: true, cell: (row) => numberCell(share(row), (x) => `${Math.round(x)}%`) });
+  const gap = sweep ? null : gapColumn(view, metric);
+  if (gap) columns.push(gap);
   for (const column of view.columns) {
     columns.push(...shown.map(([one, suffix]) => figureColumn(view, column, one, column.noise + suffix)));
     const quoted = new Map(Object.entries(metric.quoted[view.table.columns.indexOf(column)] ?? {}));
@@ -108,7 +111,7 @@ function figuresTable(view, sweep = null) {
     if (quoted.size && !sweep) columns.push({ heading: `${column.dataset}\n${column.noise}\nquoted`, higher: metric.higher, cell });
   }
   const ranking = "Ranks are among the methods and settings shown. Best in bold, second best in italics.";
-  const caption = [metric.caption, sweep ? "A sweep stands outside the ranking." : ranking, share && board.gap.caption];
+  const caption = [metric.caption, sweep ? "A sweep stands outside the ranking." : ranking, gap && board.gap.caption];
   return { title: sweep ? `${metric.title} of ${sweep}` : metric.title, caption: caption.filter(Boolean).join(" "), columns, rows, notes };
 }
 
@@ -124,7 +127,7 @@ function testsTable(view, wanted) {
     for (const column of view.columns) {
       const [first, second] = [ours, row].map((one) => seedsOf(view, one, column, metric));
       const gains = [...first].filter(([seed]) => second.has(seed)).map(([seed, value]) => (value - second.get(seed)) * (metric.higher ? 1 : -1));
-      if (first.size && second.size) counts[pairedVerdict(gains, board.tests)]++;
+      if (first.size && second.size) counts[pairedVerdict(gains, column.overlap, board.tests)]++;
     }
     if (!(counts.win + counts.tie + counts.loss)) return { text: counts.few ? "too few seeds" : "n/a" };
     const few = counts.few ? `, and too few seeds in ${counts.few}` : "";
@@ -135,10 +138,10 @@ function testsTable(view, wanted) {
   const tested = rivals.length && view.columns.length >= needed;
   const gaps = (row) => means.get(ours).map((value, index) => value - means.get(row)[index]);
   const pValues = tested ? holm(rivals.map((row) => signedRankTest(gaps(row)))) : [];
-  const { level, leastSeeds, leastMethods, leastSettings } = board.tests;
+  const { leastSeeds, leastMethods, leastSettings } = board.tests;
   const overall = meanRanks.size >= leastMethods && ranks.length >= leastSettings ? friedmanTest(ranks) : NaN;
   const caption = [
-    `Settings that ${ours.label} wins, ties and loses, by a two-sided paired t-test over ${leastSeeds} or more seeds at level ${level}, uncorrected.`,
+    `Settings that ${ours.label} wins, ties and loses, over ${leastSeeds} or more seeds (${view.table.test}). The level is that of each test alone.`,
     Number.isNaN(overall)
       ? `Friedman's test needs ${leastMethods} methods that differ, in ${leastSettings} or more settings.`
       : `Friedman's test over the settings: p = ${overall.toPrecision(2)}.`,
