@@ -8,7 +8,7 @@ from pmlbench import outputs
 from pmlbench.errors import InputError
 from pmlbench.outputs import OutputFolder
 
-from builders import files
+from builders import files, record, stored
 
 FIRST = {"index.html": b"one\n", "plots/a b.svg": b"a\n", "plots/é%41.svg": b"e\n"}
 SECOND = {"index.html": b"two\n", "plots/c.svg": b"c\n"}
@@ -118,3 +118,35 @@ def test_an_interruption_after_any_write_locks_nobody_out(monkeypatch, writes):
     write({"index.html": b"three\n"})
 
     assert visible() == {"index.html": b"three\n"}
+
+
+@pytest.mark.parametrize("name", ["toy-uniform-0.2-seed1.mat", "manifest.json"])
+def test_an_export_adds_to_its_folder_and_stops_at_an_edit_before_it_writes(cli, table_file, name):
+    export = "export", "--dataset", table_file, "--seeds"
+    assert [cli(*export, 2, "--noise", noise).status for noise in ("uniform:0.2", "extra:1", "uniform:0.2")] == [0] * 3
+    assert len([*Path("export").glob("*.mat")]) == 4
+    (path := Path("export", name)).write_bytes(path.read_bytes() + b" ")
+    before = files("export")
+
+    refused = cli(*export, 3, "--noise", "uniform:0.2")
+
+    assert (refused.status, refused.err.split()[-1], files("export")) == (2, str(path), before)
+
+
+def test_an_archive_replaces_only_an_unchanged_archive(cli):
+    for method in "ab":
+        stored([record(method, 60)])
+        cli("leaderboard", "--no-plots")
+        assert cli("pack", "--store", "board").status == 0
+    Path("board.zip").write_bytes(b"mine")
+
+    assert (cli("pack", "--store", "board").status, Path("board.zip").read_bytes()) == (2, b"mine")
+
+
+def test_a_users_file_stops_the_calibrator_before_it_trains(cli):
+    Path("calibrator.safetensors").write_bytes(b"mine")
+
+    refused = cli("calibrator", "--dataset", "digits")
+
+    assert (refused.status, refused.err.split()[-1]) == (2, "calibrator.safetensors")
+    assert files(".") == {Path("calibrator.safetensors"): b"mine"}

@@ -19,8 +19,8 @@ from pmlbench.data.sources import is_named
 from pmlbench.data.table import means_none
 from pmlbench.digests import digest_binary
 from pmlbench.errors import InputError, unknown_name
-from pmlbench.files import write_bytes, write_text
 from pmlbench.method import Method
+from pmlbench.outputs import OutputFolder
 from pmlbench.protocol.identity import Problem, Protocol, Spec, Variant
 from pmlbench.protocol.predictions import Prediction, Predictions
 from pmlbench.protocol.splits import Split, Truth, split_for_run
@@ -66,15 +66,15 @@ def export(suite: Suite, folder: Path, kind: str) -> list[Path]:
         raise InputError("an external method is fitted once, on the exported rows; leave out refit.")
     begin(suite)
     plan.check(suite)
-    manifest, paths = _manifest(folder) if (folder / MANIFEST).exists() else Manifest(), []
+    out, wanted = OutputFolder(folder, "export"), {}
+    manifest = _manifest(folder) if (folder / MANIFEST).exists() else Manifest()
     plugins = [Path(plugin).absolute() for plugin in suite.plugin]
     for name in suite.dataset:
         location, protocol, problems = plan.setting(suite, name)
         for problem, seed in ((problem, seed) for problem in problems for seed in range(suite.seeds)):
             stem = re.sub(r"[^\w.]+", "-", f"{problem.dataset}-{problem.noise}-seed{seed}").strip("-.")
             new = Exported(location=_absolute(location), problem=problem, protocol=protocol, seed=seed, plugins=plugins)
-            split, truth = _split(location, new, suite.device[0])
-            new.candidates_digest = digest_binary(split.candidates)
+            new.candidates_digest = digest_binary(_bare_split(location, new)[0].candidates)
             old = manifest.problems.get(stem, new)
             if (old.problem, old.protocol) != (problem, protocol) or old.candidates_digest not in (
                 None,
@@ -82,10 +82,12 @@ def export(suite: Suite, folder: Path, kind: str) -> list[Path]:
             ):
                 raise InputError(f"{folder} holds another export named {stem}; give another --out.")
             manifest.problems[stem] = new
-            paths.append(folder / f"{stem}.{kind}")
-            write_bytes(paths[-1], _encoded(_arrays(split, truth), kind))
-            write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
-    return paths
+            wanted[f"{stem}.{kind}"] = location, new
+    out.check([MANIFEST, *wanted])
+    out.write({MANIFEST: manifest.model_dump_json(indent=1).encode()}, keep_earlier=True)
+    for name, (location, one) in wanted.items():  # one at a time, since together they may not fit in memory
+        out.write({name: _encoded(_arrays(*_split(location, one, suite.device[0])), kind)}, keep_earlier=True)
+    return [folder / name for name in wanted]
 
 
 def _absolute(location: DataLocation) -> DataLocation:
@@ -104,6 +106,11 @@ def _split(location: DataLocation, one: Exported, device: str) -> tuple[Split, T
     data = loading.dataset(location)
     preprocessing = loading.preprocessing(location, one.protocol, Method, choose_device(device))
     return split_for_run(data, one.problem, one.protocol, one.seed, preprocessing)
+
+
+def _bare_split(location: DataLocation, one: Exported) -> tuple[Split, Truth]:
+    """Return the rows and their candidates, without reading any input."""
+    return split_for_run(loading.dataset(location), one.problem, one.protocol, one.seed, lambda _: np.asarray)
 
 
 def _arrays(split: Split, truth: Truth) -> dict[str, Any]:
@@ -168,7 +175,7 @@ def _run(one: Exported, path: Path, variant: Variant, citation: str, root: Path 
     data = loading.dataset(location)
     if data.digest != one.problem.digest:
         raise InputError(f"{location.dataset} has changed since it was exported; restore it, or export it again.")
-    split, truth = split_for_run(data, one.problem, one.protocol, one.seed, lambda _: np.asarray)  # no input is read
+    split, truth = _bare_split(location, one)
     if one.candidates_digest not in (None, digest_binary(split.candidates)):
         raise InputError(
             f"the noise {one.problem.noise} has changed since it was exported; restore it, or export it again."

@@ -9,8 +9,8 @@ from typing import Any
 
 from pmlbench.digests import digest_json
 from pmlbench.errors import TrainingError
-from pmlbench.files import write_bytes
 from pmlbench.method import Pretraining
+from pmlbench.outputs import OutputFolder
 from pmlbench.protocol.identity import ID_LENGTH
 from pmlbench.registry import create, methods
 from pmlbench.runner.job import Outcome
@@ -76,6 +76,8 @@ class Need:
 
     def train(self, runs: Suite, path: Path, run: Runner) -> str:
         """Do the runs, write the file to `path`, and return a line about it."""
+        out = OutputFolder(path.parent, f"{path.name}.pretraining")
+        out.check([path.name])
         outcome, store = run(runs), Store(runs.store)
         if outcome.failures:
             raise TrainingError(
@@ -83,7 +85,7 @@ class Need:
             )
         histories = [store.history(record.spec.id) for record in outcome.records]
         content, summary = self.recipe.learn(histories, self._origin(outcome.records))
-        write_bytes(path, content)
+        out.write({path.name: content}, keep_earlier=True)
         return summary
 
     def _origin(self, records: list[Record]) -> dict[str, Any]:

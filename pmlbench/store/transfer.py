@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pmlbench.digests import digest_file
 from pmlbench.errors import InputError
-from pmlbench.files import replacing
+from pmlbench.outputs import OutputFolder
 from pmlbench.store.bundles import SUFFIX, is_abridged
 from pmlbench.store.folder import FAILURE, HISTORY, LOG, RECORD, SCORES, Store, no_finished_run, to_bytes
 from pmlbench.store.record import Entry, Record
@@ -75,8 +75,8 @@ def pack(store: Store, archive: Path) -> str:
     runs = sorted(entry.spec.id for entry in contents.ended)
     paths = [store.file(run, name) for run in runs for name in (SCORES, HISTORY, FAILURE, RECORD)]
     paths += [path for path in sorted(store.root.glob(f"*{SUFFIX}")) if path not in contents.damaged]
-    checksums = []
-    with replacing(archive) as temporary, zipfile.ZipFile(temporary, "w") as file:
+    checksums, out = [], OutputFolder(archive.parent, f"{archive.name}.pack")
+    with out.writing(archive.name) as temporary, zipfile.ZipFile(temporary, "w") as file:
         for path in filter(Path.exists, paths):
             name, content = f"{_ARCHIVE_FOLDER}/{path.relative_to(store.path).as_posix()}", path.read_bytes()
             _add(file, name, content)

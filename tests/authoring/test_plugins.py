@@ -78,7 +78,7 @@ class Tiny(pmlbench.Source):
 def exported(cli, table_file):
     def export(*flags):
         assert cli("export", "--dataset", table_file, "--noise", "uniform:0.3", "--seeds", 2, *flags).status == 0
-        return sorted(path for path in Path("export").iterdir() if path.suffix != ".json")
+        return sorted(Path("export").glob("toy-*"))
 
     return export
 
