@@ -11,6 +11,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
@@ -23,14 +24,18 @@ Listing = set[tuple[str, str]]  # names, each with a digest
 
 
 class OutputFolder:
-    """The files that one `writer`, such as a command, keeps in `folder`. Their names are relative, with slashes."""
+    """The files that one `writer`, such as a command, keeps in `folder`. Their names are relative, with slashes.
 
-    def __init__(self, folder: Path, writer: str) -> None:
+    A changed file may be replaced too, if one of `backups` is a copy of it.
+    """
+
+    def __init__(self, folder: Path, writer: str, *, backups: Iterable[Path] = ()) -> None:
+        self._backed_up = set(map(_digest_file, backups))
         self.folder, self._manifest = folder, folder / f".{writer}{MANIFEST_SUFFIX}"
 
     def obstacles(self, files: Mapping[str, bytes | None]) -> list[Path]:
         """Return what writing `files` would destroy. `None` stands for content that is not known yet."""
-        listed, found = self._listed(), []
+        listed, found = self._listed() | set(product(files, self._backed_up)), []
         for name, content in files.items():
             path = self.folder / name
             found += [parent for parent in path.parents if os.path.lexists(parent) and not parent.is_dir()]

@@ -29,6 +29,7 @@ from pmlbench.runner.suite import load_suite
 INVERSE_STRENGTHS = 10.0 ** np.arange(-4, 2.1, 0.5)
 TUNING_LABELS = 5
 JUDGES = ("pml-em", "pml-em2")
+THRESHOLD = 0.5  # of the cleaned copies that are compared
 MOST_ROWS = 2000  # of a real set, drawn at random
 
 
@@ -82,7 +83,7 @@ def main(root: str, voc_root: str = "") -> None:
         ours = [np.nan_to_num(audit.probabilities, nan=2) for audit in audits]  # those of rare labels come last
         false = labels[offered] == 0
         figures = [false.mean(), *(average_precision_score(false, -own[offered]) for own in (*ours, theirs))]
-        wrong = [int((kept != labels).sum()) for kept in (candidates, *(audit.cleaned() for audit in audits))]
+        wrong = [int((kept != labels).sum()) for kept in (candidates, *(audit.cleaned(THRESHOLD) for audit in audits))]
         print(f"| {title} | {' | '.join(f'{100 * x:.1f}' for x in figures)} | {strength:.1g} | {wrong} |", flush=True)
 
 

@@ -68,12 +68,12 @@ const VIEWS = {
   missing: (pair) => pairs.kind[pair] === "missing",
   reviewed: (pair) => verdicts[pair],
 };
-const FIRST_SORT = { borderline: "threshold", missing: "trust" };
+const FIRST_SORT = { borderline: "border", missing: "trust" };
 const LAST = 2; // the place of a pair that has no probability
 const SORTS = {
   doubt: (pair) => pairs.probability[pair] ?? LAST,
   trust: (pair) => -(pairs.probability[pair] ?? -LAST),
-  threshold: (pair) => Math.abs((pairs.probability[pair] ?? LAST + 1) - content.threshold),
+  border: (pair) => Math.abs((pairs.probability[pair] ?? LAST + 1) - content.border),
   row: (pair) => pairs.row[pair],
   label: (pair) => pairs.label[pair],
 };

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from pmlbench.arrays import Floats, Indices
 from pmlbench.blocks.cross_fitting import UnitRows
 from pmlbench.blocks.neighbors import nearest_by_cosine
+from pmlbench.data.groups import joined
 
 logger = logging.getLogger(__name__)
 
@@ -18,11 +19,12 @@ _GAPS = (0.1, 0.02, 4e-3, 8e-4, 1e-5)  # one minus the cosine; the last is round
 _LARGEST_SHARE = 0.05
 
 
-def near_duplicates(features: torch.Tensor) -> Indices:
+def near_duplicates(features: torch.Tensor, given: Indices | None, folds: int) -> Indices:
     """Return each row's group [n], from 0. Rows are linked where their cosine, once centred, passes 0.9.
 
     The bar rises in a group that holds over a twentieth of the rows: it may be a class, which one fold would hide from
     the model. If that group is a chain, which passes the bar link by link and not on average, it rises in every chain.
+    The `given` groups [n] stay whole. The bar also rises where links between them make a group larger than a fold.
     """
     directions = _directions(features)
     cosines, others = (part.numpy() for part in nearest_by_cosine(directions, _NEIGHBORS))
@@ -44,7 +46,14 @@ def near_duplicates(features: torch.Tensor) -> Indices:
             "but near-copies may vouch for each other's mistakes.",
             alike[copies].sum(),
         )
-    return groups[copies]
+    if given is None:
+        return groups[copies]
+    groups = joined(groups[copies], given)
+    for gap in _GAPS[1:]:
+        crowded = copies[np.bincount(groups)[groups] > len(groups) / folds]
+        bars[crowded] = bars[crowded].clip(min=1 - gap)
+        groups = joined(_linked(cosines, others, copies, bars)[copies], given)
+    return groups
 
 
 def _directions(features: torch.Tensor) -> torch.Tensor:

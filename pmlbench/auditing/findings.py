@@ -19,14 +19,19 @@ Line = dict[str, Any]
 
 _VERDICTS = {1: "true", 0: "false"}
 _DIGITS = 6
-_DENSE = 0.25  # the rates rest on each label being absent from nearly all of its less likely rows
+_PLAIN_COPY = Path("labels.csv")
+
+CAVEAT = (
+    "The noise rates and probabilities are estimates, and can be far too high or far too low: candidates alone cannot "
+    "tell false tags from true ones that are hard to predict. Only checking some candidates can."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
     data: Dataset
     audit: Audit
-    threshold: float
+    threshold: float | None
     missing_threshold: float
 
     @cached_property
@@ -77,15 +82,6 @@ class Findings:
     def row_numbers(self) -> list[int]:
         return self.data.numbers_of_rows()
 
-    @property
-    def caution(self) -> str | None:
-        if self.cleaned.mean() <= _DENSE:
-            return None
-        return (
-            f"{self.cleaned.mean():.0%} of all pairs seem true. With labels that dense, the noise rates come out too "
-            "high and true labels are removed; use the list's order, and not the cleaned copy."
-        )
-
     def as_lists(self) -> dict[str, str]:
         """Return each list as CSV, by the ending of its file's name."""
         pair = ["row", *["name"] * bool(self.row_names), "label", "probability"]
@@ -100,9 +96,9 @@ class Findings:
         """Return the user's label files with the changes made, or a plain table for a data set that has none."""
         if self.data.rewrite:
             files = self.data.rewrite(self.cleaned - self.audit.candidates)
-            return dict(zip(copy_names(list(files)), files.values(), strict=True))
+            return dict(zip(_short_names(list(files)), files.values(), strict=True))
         table = matrix_as_csv(self.cleaned.tolist(), self.data.label_names, self.row_names, self.row_numbers)
-        return {Path("labels.csv"): table.encode()}
+        return {_PLAIN_COPY: table.encode()}
 
     def _pairs(self, chosen: Any, direction: int) -> Indices:
         order = np.argsort(direction * self.audit.probabilities[chosen], kind="stable")
@@ -117,7 +113,11 @@ class Findings:
         return {"verdict": _VERDICTS.get(self.audit.verdicts[row, label])}
 
 
-def copy_names(paths: Sequence[Path]) -> list[Path]:
+def copy_names(data: Dataset) -> list[Path]:
+    return _short_names(data.files) if data.rewrite else [_PLAIN_COPY]
+
+
+def _short_names(paths: Sequence[Path]) -> list[Path]:
     """Return each file's name or, where two share one, its path from the folder that holds them all."""
     if len({path.name.lower() for path in paths}) == len(paths):
         return [Path(path.name) for path in paths]

@@ -1,9 +1,10 @@
-"""Judging each candidate by a model that saw neither its row nor a copy of it."""
+"""Judging each candidate by a model that saw neither its row, nor a copy of it, nor another row of its group."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy.stats import bernoulli
 from sklearn.model_selection import GroupKFold
@@ -39,24 +40,36 @@ class Audit:
     probabilities: Floats  # [n, C]: that a candidate is true or, for any other pair, that the label is missing
     noise_rates: Floats  # [C]: the chance that a label is a candidate where it is false
     unjudged: dict[int, str]  # the labels that are left alone, each with the reason
-    groups: Indices  # [n]: near-duplicates share a number
+    groups: Indices  # [n]: near-duplicates, and rows that were given as one group, share a number
     folds: Indices  # [n]
 
-    def cleaned(self, threshold: float = 0.5) -> Binary:
-        """Return the candidates without those less likely than `threshold`. Only a verdict adds a label."""
-        check_threshold(threshold, "threshold")
-        kept = self.candidates * (self.probabilities >= threshold)
-        kept[:, list(self.unjudged)] = self.candidates[:, list(self.unjudged)]
+    def cleaned(self, threshold: float | None = None) -> Binary:
+        """Return the candidates as the verdicts correct them. A `threshold` also removes the less likely ones.
+
+        It has no default, since candidates alone cannot tell false tags from true ones that are hard to predict.
+        """
+        kept = self.candidates
+        if threshold is not None:
+            check_threshold(threshold, "threshold")
+            kept = self.candidates * (self.probabilities >= threshold)
+            kept[:, list(self.unjudged)] = self.candidates[:, list(self.unjudged)]
         return np.where(np.isnan(self.verdicts), kept, self.verdicts).astype(np.int32)
 
 
 def audit(
-    features: Any, candidates: Any, *, verdicts: Any = None, folds: int = 5, seed: int = 0, method: str = "pml-em"
+    features: Any,
+    candidates: Any,
+    *,
+    verdicts: Any = None,
+    groups: Any = None,
+    folds: int = 5,
+    seed: int = 0,
+    method: str = "pml-em",
 ) -> Audit:
     """Estimate, out of fold, how likely each of the candidates [n, C] is to be true, given features [n, d].
 
     The features should share one scale. `verdicts` [n, C] is 1 or 0 for pairs that are settled, and NaN elsewhere.
-    `method` names a method that has `cross_fit`.
+    Rows with equal `groups` [n], such as one patient's, stay in one fold. `method` names a method that has `cross_fit`.
     """
     judge = judge_named(method, seed)
     rows, candidates = _as_rows(features), as_binary(candidates, "candidates")
@@ -65,8 +78,9 @@ def audit(
     verdicts = np.full(candidates.shape, np.nan) if verdicts is None else np.asarray(verdicts, np.float64)
     if verdicts.shape != candidates.shape or not np.isin(verdicts[~np.isnan(verdicts)], (0, 1)).all():
         raise InputError(f"verdicts must have shape {candidates.shape}, and be 1, 0 or NaN; correct them.")
-    groups = near_duplicates(rows) if len(rows) > 1 else np.zeros(1, int)
-    assigned = _folds(groups, folds, seed)
+    given = None if groups is None else _as_groups(groups, len(rows))
+    together = near_duplicates(rows, given, folds) if len(rows) > 1 and folds > 1 else np.arange(len(rows))
+    assigned = _folds(together, folds, seed)
     offered = candidates | (verdicts == 1)
     solution = judge.cross_fit(
         rows, torch.tensor(offered).float(), torch.tensor(assigned), torch.tensor(verdicts).float()
@@ -82,7 +96,7 @@ def audit(
         probabilities=np.where(np.isnan(verdicts), probabilities, verdicts),
         noise_rates=rates,
         unjudged=unjudged,
-        groups=groups,
+        groups=together,
         folds=assigned,
     )
 
@@ -100,10 +114,19 @@ def _as_rows(features: Any) -> torch.Tensor:
     return torch.tensor(as_finite(features, "features")).float()
 
 
+def _as_groups(groups: Any, rows: int) -> Indices:
+    values = np.asarray(groups, object)
+    if values.shape != (rows,) or pd.isna(values).any():
+        raise InputError(f"groups must hold {rows} values, none of them missing; give a name or a number for each row.")
+    return pd.factorize(values)[0]
+
+
 def _folds(groups: Indices, folds: int, seed: int) -> Indices:
     distinct = groups.max() + 1
     if not 2 <= folds <= distinct:
-        raise InputError(f"{distinct} distinct rows cannot make {folds} folds; give more rows, or other --folds.")
+        raise InputError(
+            f"{distinct} distinct rows or groups cannot make {folds} folds; give more of them, or other --folds."
+        )
     assigned, shuffled = np.empty_like(groups), permutation(distinct, seed, "audit")[groups]
     for fold, (_, held) in enumerate(GroupKFold(folds).split(groups, groups=shuffled)):
         assigned[held] = fold

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pmlbench.arrays import Indices
-from pmlbench.auditing.findings import Findings
+from pmlbench.auditing.findings import CAVEAT, Findings
 from pmlbench.data import audit_endings as endings
 from pmlbench.data.images import ImageFiles, Images
 from pmlbench.data.texts import Texts
@@ -20,6 +20,7 @@ from pmlbench.report.writers.page import templates
 from pmlbench.text import numbered
 
 _BORDERLINE = 0.2  # the most that a borderline candidate's probability differs from the threshold
+_EVEN_ODDS = 0.5  # what stands for the threshold there, if none was given
 _THUMBNAIL, _MOST_THUMBNAILS = 160, 5000  # pixels a side, and rows; the page must stay small enough for a phone
 _MOST_CHARACTERS, _MOST_FEATURES = 1000, 6
 
@@ -34,12 +35,13 @@ def page(findings: Findings, stem: Path, command: str) -> str:
     kinds = np.select(
         [audit.candidates[rows, labels] == 0, findings.cleaned[rows, labels] == 0], ["missing", "removed"], "kept"
     )
-    borderline = is_open & (kinds != "missing") & (abs(probabilities - findings.threshold) <= _BORDERLINE)
+    border = _EVEN_ODDS if findings.threshold is None else findings.threshold
+    borderline = is_open & (kinds != "missing") & (abs(probabilities - border) <= _BORDERLINE)
     doubts = np.where(kinds == "missing", probabilities, 1 - probabilities)
     content = {
         "storageKey": f"pmlbench:{digest_json([findings.data.digest, findings.data.label_names])[:12]}:",
         "fileName": f"{stem.name}{endings.VERDICTS}",
-        "threshold": findings.threshold,
+        "border": border,
         "labelNames": findings.data.label_names,
         "rowNumbers": findings.row_numbers,
         "rowNames": findings.row_names,
@@ -66,6 +68,7 @@ def page(findings: Findings, stem: Path, command: str) -> str:
             stem=stem.name,
             endings=endings,
             command=command,
+            caveat=CAVEAT,
             margin=_BORDERLINE,
             borderline=by_label(borderline),
             missing=by_label(kinds == "missing"),
@@ -73,7 +76,7 @@ def page(findings: Findings, stem: Path, command: str) -> str:
             added=int((audit.candidates < findings.cleaned).sum()),
             emptied=int((audit.candidates.any(axis=1) > findings.cleaned.any(axis=1)).sum()),
             verdicts=int((~np.isnan(audit.verdicts)).sum()),
-            duplicates=int(sizes[sizes > 1].sum()),
+            grouped=int(sizes[sizes > 1].sum()),
             folds=int(audit.folds.max()) + 1,
         )
     )

@@ -18,20 +18,19 @@ from pmlbench.text import read_text
 
 logger = logging.getLogger(__name__)
 
-_KEPT_IS_NOT_READ = 'its "kept" column was changed, or a verdict removed. An audit reads only the "verdict" column.'
+_KEPT_IS_NOT_READ = 'the cleaned copy will not follow its "kept" column. An audit reads only the "verdict" column.'
 _WORDS = {word: value for word, value in TRUTH.items() if word != "x"}  # a cross could mean either
 _WORDS |= dict.fromkeys(("1", "keep", "add", "correct", "right"), 1.0)
 _WORDS |= dict.fromkeys(("0", "remove", "drop", "delete", "wrong"), 0.0)
-_AUDIT_COLUMNS = {"row", "name", "label", "probability", "kept", "verdict"}
 _NAME_COLUMNS = ("name", "image", "file", "filename", "file_name", "path")
 
 
-def read_verdicts(paths: Sequence[Path], data: Dataset) -> Floats:
+def read_verdicts(paths: Sequence[Path], data: Dataset, *, has_threshold: bool) -> Floats:
     """Return [n, C]: 1 for true, 0 for false, and NaN where there is no verdict."""
     verdicts = np.full((len(data), len(data.label_names)), np.nan)
     for path in paths:
         review = _Review(path, data)
-        if review.has_edits_of_kept():
+        if review.disagrees_with_kept(has_threshold):
             logger.warning("%s: %s", path, _KEPT_IS_NOT_READ)
         for place, row, label, verdict in review.verdicts():
             if verdicts[row, label] == 1 - verdict:
@@ -40,24 +39,14 @@ def read_verdicts(paths: Sequence[Path], data: Dataset) -> Floats:
     return verdicts
 
 
-def refuse_to_lose(path: Path, data: Dataset, given: Floats) -> None:
-    """Check that a list about to be written over holds none of the user's work but the `given` verdicts."""
-    if not path.exists():
-        return
+def refuse_to_lose_verdicts(path: Path, data: Dataset, given: Floats) -> None:
+    """Check that a list holds only the `given` verdicts. Even an unchanged list may be the last copy of others."""
     try:
         review = _Review(path, data)
-    except InputError:
-        review = None
-    if review is None or not review.has_only_the_audits_columns():
-        raise foreign_file(path)
-    if review.has_edits_of_kept():
-        raise InputError(f"{path} would be lost, so give another --out: {_KEPT_IS_NOT_READ}")
+    except (InputError, FileNotFoundError):  # no list, so no verdicts
+        return
     if any(given[row, label] != verdict for _, row, label, verdict in review.verdicts()):
         raise InputError(f"{path} holds verdicts that would be lost; give it as --reviewed, with another --out.")
-
-
-def foreign_file(path: Path) -> InputError:
-    return InputError(f"{path} is not as an audit wrote it, and would be lost; move it, or give another --out.")
 
 
 def _parse(path: Path) -> Spreadsheet:
@@ -84,14 +73,13 @@ class _Review:
         keys = _NAME_COLUMNS if "row" in self._columns else (*_NAME_COLUMNS, "id")  # beside a row, an id is the line's
         self._name_column = next((key for key in keys if key in self._columns and row_names), None)
 
-    def has_only_the_audits_columns(self) -> bool:
-        return self._columns.keys() <= _AUDIT_COLUMNS
-
-    def has_edits_of_kept(self) -> bool:
-        """No threshold keeps a label's candidate and drops a likelier one, so an edit or a removed verdict did."""
+    def disagrees_with_kept(self, has_threshold: bool) -> bool:
+        """Without a threshold only a verdict drops a candidate, and no threshold keeps one but drops a likelier one."""
         if not {"kept", "probability", "label", "verdict"} <= self._columns.keys():
             return False
         lines = [line for _, line in self._lines() if _plain(line["verdict"]) in MISSING]
+        if not has_threshold:
+            return any(_WORDS.get(_plain(line["kept"])) == 0 for line in lines)
         probabilities, _ = numbers([line["probability"].replace(",", ".") for line in lines], "point")
         kept: dict[str, list[float]] = defaultdict(list)
         dropped: dict[str, list[float]] = defaultdict(list)

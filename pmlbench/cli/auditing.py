@@ -1,6 +1,5 @@
 """The command that finds the false tags in a user's own data."""
 
-import logging
 from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,8 +10,6 @@ from pmlbench.cli.flags import DEVICE, INPUTS, READING, Data, Seed, given, only,
 from pmlbench.data import audit_endings as endings
 from pmlbench.text import counted
 
-logger = logging.getLogger(__name__)
-
 
 @with_flags(only(INPUTS, "backbone", "image_size", "normalization", "scaling", "text_features"), READING, DEVICE)
 def audit(
@@ -21,7 +18,10 @@ def audit(
     out: Annotated[
         Path, Option(metavar="FILE", help="The list of candidates, or a folder. The other files go beside it.")
     ] = Path("audit.csv"),
-    threshold: Annotated[float, Option(metavar="P", help="The cleaned copy drops less likely candidates.")] = 0.5,
+    threshold: Annotated[
+        float | None,
+        Option(metavar="P", help="The cleaned copy drops less likely candidates. Default: only verdicts do."),
+    ] = None,
     missing_threshold: Annotated[float, Option(metavar="P", help="A likelier label is listed as missing.")] = 0.5,
     reviewed: Annotated[
         list[Path] | None, Option(metavar="FILE", help="A list with your verdicts, which are taken as fixed.")
@@ -31,6 +31,7 @@ def audit(
     **flags: Any,
 ) -> None:
     """Find the candidates that are probably false, and the labels that are probably missing."""
+    from pmlbench.auditing.findings import CAVEAT
     from pmlbench.auditing.session import audit_files
     from pmlbench.runner.suite import load_suite
 
@@ -56,14 +57,14 @@ def audit(
         method=method,
         arguments=arguments,
     )
-    if found.caution:
-        logger.warning("%s", found.caution)
+    rule = "by verdicts only" if threshold is None else f"at a threshold of {threshold:g}"
     removed = sum(line["removed"] for line in found.label_lines)
     print(f"{stem}{endings.CANDIDATES}: {counted(len(found.candidates), 'candidate')}, most doubtful first")
     print(f"{stem}{endings.MISSING}: {counted(len(found.missing), 'label')} that may be missing")
     print(f"{stem}{endings.LABELS}: noise rates; {counted(len(found.audit.unjudged), 'label')} could not be judged")
-    print(f"{stem}{endings.CLEANED}: a copy without {counted(removed, 'candidate')}, at a threshold of {threshold:g}")
+    print(f"{stem}{endings.CLEANED}: a copy without {counted(removed, 'candidate')}, {rule}")
     print(f"{stem}{endings.PAGE}: open it to review. A mistake that was made consistently escapes the audit.")
+    print(CAVEAT)
 
 
 def _as_arguments(flags: dict[str, Any]) -> list[str]:

@@ -1,4 +1,5 @@
 import csv
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.preprocessing import scale
 
 import pmlbench
 
-from builders import HOSTILE
+from builders import HOSTILE, files
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +45,7 @@ def test_false_candidates_come_first_and_their_probabilities_are_honest(problem)
     assert average_precision_score(1 - true, -probabilities) > 0.95
     assert probabilities.mean() == pytest.approx(true.mean(), abs=0.05)
     assert found.noise_rates == pytest.approx([0.2] * 4, abs=0.04)
-    assert (found.cleaned() != labels).sum() < (candidates != labels).sum() / 3
+    assert (found.cleaned(0.5) != labels).sum() < (candidates != labels).sum() / 3
     assert np.array_equal(found.cleaned(0), candidates)
 
 
@@ -57,7 +58,7 @@ def test_a_label_that_was_left_off_is_listed_as_likely(problem):
     found = pmlbench.audit(features, candidates)
 
     assert found.probabilities[row, 0] > 0.9
-    assert found.cleaned()[row, 0] == 0
+    assert found.cleaned(0.5)[row, 0] == 0
 
 
 def test_copies_share_a_fold_and_do_not_vouch_for_each_other():
@@ -95,7 +96,7 @@ def test_a_tight_class_is_not_hidden_in_one_fold(spread):
     found = pmlbench.audit(scale(features), candidates)
 
     assert len(set(found.folds[classes == 3])) == 5
-    assert (found.cleaned() != labels).sum() < (candidates != labels).sum() / 20
+    assert (found.cleaned(0.5) != labels).sum() < (candidates != labels).sum() / 20
 
 
 def test_rows_with_few_features_are_not_chained_into_one_group():
@@ -186,16 +187,17 @@ def test_nothing_of_the_users_is_written_over(cli, table, flags, words):
     assert {path: path.read_bytes() for path in Path().glob("*.csv")} == before
 
 
-def test_a_change_to_the_kept_column_is_neither_lost_nor_silently_ignored(cli, table):
-    cli("audit", *table)
-    untouched = cli("audit", *table, "--reviewed", "audit.csv", "--out", "second")
-    edited = Path("audit.csv").read_text().replace(',0,""', ',1,""', 1)
-    Path("audit.csv").write_text(edited)
+@pytest.mark.parametrize(("flags", "edit"), [([], (',1,""', ',0,""')), (["--threshold", 0.5], (',0,""', ',1,""'))])
+def test_a_change_to_the_kept_column_is_neither_lost_nor_silently_ignored(cli, table, flags, edit):
+    audit, second = ["audit", *table, *flags], ["--reviewed", "audit.csv", "--out", "second"]
+    cli(*audit)
+    untouched = cli(*audit, *second)
+    Path("audit.csv").write_text(edited := Path("audit.csv").read_text().replace(*edit, 1))
 
-    again, reviewed = cli("audit", *table), cli("audit", *table, "--reviewed", "audit.csv", "--out", "second")
+    again, reviewed = cli(*audit), cli(*audit, *second)
 
     assert [one.status for one in (untouched, again, reviewed)] == [0, 2, 0]
-    assert ['"kept" column was changed' in one.err for one in (untouched, again, reviewed)] == [False, True, True]
+    assert ['not follow its "kept" column' in one.err for one in (untouched, reviewed)] == [False, True]
     assert Path("audit.csv").read_text() == edited
 
 
@@ -205,24 +207,39 @@ def test_a_file_that_only_shares_an_outputs_name_is_not_written_over(cli, table,
 
     result = cli("audit", *table, "--out", "mine.csv")
 
-    assert (result.status, f"{name} is not as an audit wrote it" in result.err) == (2, True)
+    assert (result.status, f"delete: {name}" in result.err) == (2, True)
     assert Path(name).read_text() == "my,own\n1,2\n"
 
 
-def test_a_column_added_to_the_list_of_labels_is_not_written_over(cli, table):
+@pytest.mark.parametrize("name", ["audit.csv", "audit-labels.csv", "audit.html", "audit-cleaned/tags.csv"])
+def test_an_edit_stops_a_second_audit_of_that_name_alone(cli, table, name):
     cli("audit", *table)
-    path = Path("audit-labels.csv")
-    path.write_text(edited := path.read_text().replace(",", ",note,", 1))
+    assert cli("audit", *table, "--out", "board.csv").status == 0
+    Path(name).write_text(Path(name).read_text().replace("rare", "Rare", 1))
+    assert cli("audit", *table, "--out", "board.csv", "--threshold", 0.5).status == 0
+    before = files(".")
 
-    assert cli("audit", *table).status == 2
-    assert path.read_text() == edited
+    refused = cli("audit", *table, "--threshold", 0.5)
+
+    assert (refused.status, refused.err.split()[-1], files(".")) == (2, name, before)
+
+
+def test_a_filled_in_list_is_replaced_if_its_copy_is_given_and_its_verdicts_are_still_kept(cli, table):
+    cli("audit", *table)
+    _, trusted = review("audit.csv")
+    shutil.copy("audit.csv", "seen.csv")
+
+    assert cli("audit", *table, "--reviewed", "seen.csv").status == 0
+
+    assert [line["row"] for line in lines("audit.csv") if line["kept"] == "0"] == [trusted["row"]]
+    assert "verdicts that would be lost" in cli("audit", *table).err
 
 
 def test_a_cleaned_folder_that_no_audit_made_is_not_written_over(cli, table):
     Path("audit-cleaned").mkdir()
     Path("audit-cleaned/tags.csv").write_text("my own")
 
-    assert "has no audit beside it" in cli("audit", *table).err
+    assert "delete: audit-cleaned/tags.csv" in cli("audit", *table).err
     assert Path("audit-cleaned/tags.csv").read_text() == "my own"
 
 
@@ -307,9 +324,72 @@ def test_rows_keep_their_numbers_beside_a_broken_image_and_the_folder_stays_read
     assert lines("audit-cleaned/tags.csv")[9] == {"file": "10.png", "labels": ""}
 
 
-def test_dense_labels_get_a_warning(cli, shared, table):
-    assert "use the list's order" in cli("audit", shared / "data" / "tabular" / "flags.arff", "--out", "flags").err
-    assert "warning" not in cli("audit", *table).err
+def test_without_a_threshold_only_verdicts_change_a_label(problem):
+    features, _, candidates = problem
+    verdicts, expected = np.full(candidates.shape, np.nan), candidates.copy()
+    verdicts[:5] = expected[:5] = 1 - candidates[:5]
+
+    assert np.array_equal(pmlbench.audit(features, candidates, verdicts=verdicts).cleaned(), expected)
+
+
+def test_clean_dense_labels_are_ranked_and_all_kept(cli, shared):
+    flags = shared / "data" / "tabular" / "flags.arff"
+
+    result = cli("audit", flags)
+
+    assert Path("audit-cleaned/flags.arff").read_bytes() == flags.read_bytes()
+    assert "without 0 candidates, by verdicts only" in result.out
+    assert float(lines("audit.csv")[0]["probability"]) < 0.5
+    assert {line["kept"] for line in lines("audit.csv")} == {"1"}
+    assert {line["removed"] for line in lines("audit-labels.csv")} == {"0"}
+    assert "<b>0 are removed</b>" in Path("audit.html").read_text(encoding="utf-8")
+
+
+def test_groups_and_the_copies_that_link_them_share_a_fold():
+    features = np.random.default_rng(0).normal(size=(60, 200))
+    features[3], features[6] = features[2], features[5] * 1.01  # which chains the first three patients
+    patients = [f"p{row // 3}" for row in range(60)]
+
+    found = pmlbench.audit(features, features[:, :2] > 0, groups=patients)
+
+    expected = np.maximum(np.arange(60) // 3, 2)
+    assert np.array_equal(found.groups[:, None] == found.groups, expected[:, None] == expected)
+    assert len({*zip(expected, found.folds, strict=True)}) == 18
+    assert set(found.folds) == set(range(5))
+
+
+def test_rows_that_are_alike_by_chance_do_not_chain_all_groups_into_one(problem):
+    features, _, candidates = problem
+
+    found = pmlbench.audit(features, candidates, groups=np.arange(600) // 30)
+
+    assert (found.folds.reshape(20, 30) == found.folds[::30, None]).all()
+    assert np.bincount(found.folds).tolist() == [120] * 5
+
+
+@pytest.mark.parametrize(
+    ("groups", "words"),
+    [([1] * 599, "600 values"), ([None] * 600, "missing"), (np.arange(600) % 3, "3 distinct rows or groups")],
+)
+def test_groups_that_cannot_make_folds_are_refused(problem, groups, words):
+    with pytest.raises(pmlbench.InputError, match=words):
+        pmlbench.audit(problem[0], problem[2], groups=groups)
+
+
+def test_a_patients_rows_do_not_vouch_for_each_other(cli):
+    draws, patients = np.random.default_rng(0), np.arange(400) // 4
+    features = draws.normal(size=(100, 100))[patients] + draws.normal(size=(400, 100))  # alike, but no near-duplicates
+    tags = (draws.random((100, 3)) < 0.3)[patients]  # which only the patient predicts
+    header = ",".join(["patient", *(f"f{n}" for n in range(100)), "a", "b", "c"])
+    np.savetxt("a.csv", np.c_[patients, features, tags], "%g", ",", header=header, comments="")
+
+    for flag in ("drop", "group"):
+        cli("audit", "a.csv", "--labels", -3, f"--{flag}", "patient", "--out", f"{flag}.csv")
+
+    unpredictable = [Path(f"{flag}-labels.csv").read_text().count("too poorly") for flag in ("drop", "group")]
+    assert unpredictable[0] == 0
+    assert unpredictable[1] >= 2  # one label in about twelve seems predictable by chance
+    assert "--group patient" in Path("group.html").read_text(encoding="utf-8")
 
 
 def test_the_command_takes_a_method_and_its_page_repeats_it(cli, table):

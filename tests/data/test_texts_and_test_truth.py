@@ -70,7 +70,7 @@ def test_every_command_takes_texts(cli, reviews):
 
     results = [
         cli("run", "--dataset", "a.csv", *flags, "--method", "ridge", "--noise", "uniform:0.1", "--seeds", 1),
-        cli("audit", "a.csv", *flags),
+        cli("audit", "a.csv", *flags, "--threshold", 0.5),
         cli("fit", "a.csv", *flags, "--method", "ridge"),
         new := cli("predict", "model.safetensors", "new.csv"),
         other := cli("predict", "model.safetensors", "other.csv", "--text", "body"),

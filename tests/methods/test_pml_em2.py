@@ -138,7 +138,7 @@ def test_its_audit_finds_predictable_false_candidates_better_than_pml_em(raters)
 
     audits = (pmlbench.audit(features, candidates, folds=2, method=name) for name in ("pml-em2", "pml-em"))
 
-    ours, first = ((audit.cleaned() != labels).sum() for audit in audits)
+    ours, first = ((audit.cleaned(0.5) != labels).sum() for audit in audits)
     assert ours < 0.8 * first
 
 
