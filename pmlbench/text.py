@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from pmlbench.compression import packed_like, read_bytes
+from pmlbench.compression import TEXT_GROWTH, fitting_in_memory, packed_like, read_bytes
 from pmlbench.errors import InputError
 
 _ENCODINGS = ["utf-8", "windows-1252"]  # tried in this order, where no byte-order mark names one
@@ -16,7 +16,13 @@ _ENCODINGS = ["utf-8", "windows-1252"]  # tried in this order, where no byte-ord
 
 def read_text(path: Path) -> str:
     """Return a file's text with "\\n" line ends. It may be UTF-8, UTF-16 with its mark, or Windows-1252."""
-    return _decoded(path)[0].replace("\r\n", "\n").replace("\r", "\n")
+    with fitting_in_memory(path):
+        return _decoded(path)[0].replace("\r\n", "\n").replace("\r", "\n")
+
+
+def well_formed(text: str) -> str:
+    """Put U+FFFD for half of a surrogate pair, which JSON can hold, but no UTF-8 file or tokenizer can."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def edited(path: Path, replacements: dict[range, str]) -> bytes:
@@ -34,7 +40,8 @@ def _decoded(path: Path) -> tuple[str, bytes, str]:
     """Return a file's text, its byte-order mark and its encoding."""
     from bs4 import UnicodeDammit
 
-    if (content := read_bytes(path)) in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE):  # UnicodeDammit fails on these
+    content = read_bytes(path, TEXT_GROWTH)
+    if content in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE):  # UnicodeDammit fails on these
         return "", b"", "utf-8"
     found = UnicodeDammit(content, user_encodings=_ENCODINGS)
     text, encoding = found.unicode_markup or "", found.original_encoding or "utf-8"
@@ -83,6 +90,10 @@ def numbered(noun: str, count: int) -> tuple[str, ...]:
 def abridged(names: Sequence[str], most: int = 5) -> str:
     shown = ", ".join(f'"{name}"' for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def shortened(text: str, most: int = 60) -> str:
+    return text if len(text) < most else f"{text[: most - 3]}..."
 
 
 def counted(number: int, noun: str) -> str:

@@ -17,6 +17,7 @@ from pmlbench.errors import InputError
 MOST_ROWS, MOST_COLUMNS, MOST_LABELS, MOST_ENTRIES = 10**7, 10**6, 10**5, 2 * 10**9
 SPARSE_FROM = 2**26  # entries, which take 512 MB when dense
 
+_LINES_A_ROW = 3  # leaves room for blank lines and comments
 _ROW_START = re.compile(r"\n(?=[^\n@%#])")
 # Bytes at the peak of reading, measured with tracemalloc.
 _DENSE_PEAK, _SPARSE_PEAK = 16, 32  # for an entry of a matrix
@@ -39,7 +40,9 @@ def check_size(path: Path, rows: int, columns: int, what: str = "columns", *, st
 
 def check_lines(path: Path, text: str) -> None:
     """Refuse a text of too many rows without parsing it. The header, comments and blank lines are no rows."""
-    if text.count("\n") > MOST_ROWS and (rows := len(_ROW_START.findall(text))) > MOST_ROWS:
+    if (lines := text.count("\n")) > _LINES_A_ROW * MOST_ROWS:
+        raise InputError(f"{path} has {lines:,} lines, for a limit of {MOST_ROWS:,} rows; give a part of it.")
+    if lines > MOST_ROWS and (rows := len(_ROW_START.findall(text))) > MOST_ROWS:
         raise InputError(f"{path} has {rows:,} rows, beyond the limit of {MOST_ROWS:,}; give a part of it.")
 
 

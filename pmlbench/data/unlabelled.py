@@ -18,7 +18,7 @@ from pmlbench.data.sizes import dense_or_sparse
 from pmlbench.data.table import Schema, TableOptions
 from pmlbench.data.texts import Texts
 from pmlbench.errors import InputError
-from pmlbench.text import counted, read_text
+from pmlbench.text import counted, read_text, shortened
 
 logger = logging.getLogger(__name__)
 
@@ -138,7 +138,8 @@ def _numeric(sheet: Spreadsheet, index: int, name: str, mark: str) -> Column:
     values, others = cells.numbers(column, mark)
     for row in others:
         if (word := cells.fold(column[row])) not in cells.TRUTH:
-            raise InputError(f'{sheet.place(index)(row)}: found "{column[row]}", but the model takes a number here.')
+            found = shortened(column[row])
+            raise InputError(f'{sheet.place(index)(row)}: found "{found}", but the model takes a number here.')
         values[row] = cells.TRUTH[word]
     return Column(name, values, sheet.place(index))
 

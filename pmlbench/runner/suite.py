@@ -1,6 +1,5 @@
 """A suite: the grid of runs that an experimenter describes, in a TOML file or with flags."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -10,10 +9,11 @@ from pmlbench.data.sources import DataOptions, is_named
 from pmlbench.data.table import TableOptions, means_none
 from pmlbench.errors import InputError, unknown_name
 from pmlbench.hyperparameters import Count, Normalization, Positive, Precision, Scaling, Track
+from pmlbench.parsing import check_setting, read_toml
 from pmlbench.protocol.identity import Selection
 from pmlbench.protocol.selection import SelectionMetric
 from pmlbench.protocol.text_features import TFIDF
-from pmlbench.text import read_text, split_list
+from pmlbench.text import split_list
 
 BUILT_IN = Path(__file__).parent.parent / "suites"
 
@@ -52,6 +52,7 @@ def _as_word(value: Any) -> Any:
 Names = Annotated[list[str], BeforeValidator(as_list)]
 Assignments = Annotated[dict[str, Any], BeforeValidator(_as_assignments)]
 Word = BeforeValidator(_as_word)
+Repeats = Annotated[Count, Field(le=10_000)]  # each is planned before any runs
 Columns = str | int | list[str] | None
 
 
@@ -122,8 +123,8 @@ class Suite(DataSection):
     extends: str | None = None  # a suite whose keys apply where this one has none
     dataset: Names = []
     method: Names = []
-    seeds: Count = 3
-    trials: Count = 1
+    seeds: Repeats = 3
+    trials: Repeats = 1
     selection: Annotated[Selection, Word] = "candidate-val"
     selection_metric: Annotated[SelectionMetric, Word] = "map"
     refit: bool = False
@@ -172,6 +173,8 @@ class Suite(DataSection):
     def with_flags(self, **flags: Any) -> Self:
         """Return this suite with flags in place of its keys. None is a flag that was not given."""
         given = {key: value for key, value in flags.items() if value is not None}
+        for key, value in given.items():
+            check_setting(value, f"--{key.replace('_', '-')}")
         if "set" in given:
             given["overrides"] = given.pop("set")
         values = self.model_dump(exclude_unset=True)
@@ -192,10 +195,7 @@ def load_suite(name: str | Path | None = None, **flags: Any) -> Suite:
 def _read(path: Path, heirs: tuple[Path, ...]) -> Suite:
     if path.resolve() in heirs:
         raise InputError(f"{path} extends itself; remove one `extends`.")
-    try:
-        suite = _validated(Suite, tomllib.loads(read_text(path).replace("\xa0", " ")), path)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}; correct that line.") from None
+    suite = _validated(Suite, read_toml(path), path)
     suite = suite if path.parent == BUILT_IN else _anchored(suite, path.parent)
     if suite.extends is None:
         return suite

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
+from pmlbench.compression import fitting_in_memory
 from pmlbench.data.formats import arff, containers, delimited, libsvm, matrices, records, spreadsheet
 from pmlbench.data.formats.split_files import read_splits, with_test_file
 from pmlbench.data.sizes import dense_or_sparse
@@ -63,11 +64,9 @@ def read_table(
             raise InputError('a data frame takes no test_file; mark its test rows in a column named "split".')
         return _checked(replace(delimited.read(spreadsheet.of_frame(path), options), rewrite=None), records.FRAME)
     name, paths = with_test_file(Path(path).expanduser(), options.test_file)
-    try:
+    with fitting_in_memory(paths[0]):
         table = read_splits(partial(_read, options=options), paths, test_was_named=test_file is not None)
         features = dense_or_sparse(paths[0], table.features, prefer_sparse=sparse)
-    except MemoryError:
-        raise InputError(f"{path} does not fit in this machine's memory; read a part of it.") from None
     return _checked(replace(table, name=name, features=features), paths[0])
 
 

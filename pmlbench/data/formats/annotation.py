@@ -1,9 +1,9 @@
 """What a table of cells says of its rows: their labels, candidates, split, groups and names."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,12 @@ from pmlbench.data.formats import cells, columns, list_columns
 from pmlbench.data.formats.cells import fold
 from pmlbench.data.formats.columns import Column
 from pmlbench.data.formats.list_cells import read_lists
+from pmlbench.data.formats.mapping_cells import holds_mappings, read_mappings
 from pmlbench.data.formats.spreadsheet import Spreadsheet
-from pmlbench.data.rewriting.spreadsheets import Editor, edit_columns, edit_lists, rewrite
+from pmlbench.data.rewriting.spreadsheets import Editor, edit_columns, edit_lists, edit_mappings, rewrite
 from pmlbench.data.table import ColumnSpec, Rewrite, TableOptions, UnlabelledTestError
 from pmlbench.errors import InputError
-from pmlbench.text import numbered
+from pmlbench.text import abridged, numbered
 
 _ID_NAME = re.compile(r"|#|ids?|index|row|no\.?|unnamed: 0|.*[ _-]id")
 _ROLES = ("labels", "candidates")
@@ -83,6 +84,7 @@ def annotate(
         chosen["labels"] = list(left)
     _take(left, chosen["labels"])
     chosen = {role: indices for role, indices in chosen.items() if indices}
+    _refuse_rejected(sheet, [*chosen.values()])
     sheet.reading += [f"{role}: {_span([sheet.names[index] for index in chosen[role]])}" for role in chosen]
     if len(chosen) == 2:
         order = columns.paired(path, *([sheet.names[index] for index in chosen[role]] for role in _ROLES))
@@ -108,8 +110,23 @@ def annotate(
     )
 
 
+def _refuse_rejected(sheet: Spreadsheet, chosen: list[list[int]]) -> None:
+    """Prodigy keeps a label that was rejected, and says nothing of the labels that nobody was asked about."""
+    if any(len(indices) > 1 for indices in chosen):
+        return
+    for index in (index for index, name in enumerate(sheet.names) if fold(name) == "answer" and [index] not in chosen):
+        answers = [*map(fold, sheet.cells(index))]
+        refused = [row for row, answer in enumerate(answers) if answer in ("reject", "ignore")]
+        if refused and set(answers) <= {"accept", "reject", "ignore", ""}:
+            raise InputError(
+                f'{sheet.place(index)(refused[0])}: found "{answers[refused[0]]}", which in Prodigy\'s export means '
+                "that the row's label was not accepted; give one row for each input, with all its accepted labels "
+                "and without that column."
+            )
+
+
 def _fill_lacking(sheet: Spreadsheet, chosen: dict[str, list[int]], test_rows: Indices | None) -> set[str]:
-    """Training rows may lack labels, and test rows candidates. Copy the other role there, and return those lacking."""
+    """Training rows may lack labels, and test rows candidates. Fill those cells, and return the roles that lack."""
     if test_rows is None:
         return set()
     rows = {"labels": np.setdiff1d(np.arange(len(sheet.rows)), test_rows), "candidates": test_rows}
@@ -121,10 +138,11 @@ def _fill_lacking(sheet: Spreadsheet, chosen: dict[str, list[int]], test_rows: I
         raise UnlabelledTestError(list(sheet.files)[1])
     lacking = {role for role in chosen if len(chosen) == 2 and is_blank(role, rows[role])}
     sheet.require(index for role in chosen.keys() - lacking for index in chosen[role])
-    for role, other in permutations(_ROLES):
-        for row in rows[role].tolist() if role in lacking else ():
-            for index, source in zip(chosen[role], chosen[other], strict=True):
-                sheet.rows[row][index] = sheet.rows[row][source]
+    for role in lacking:
+        for row in rows[role].tolist():
+            source = sheet.rows[row if role == "candidates" else test_rows[0]]  # such labels are read, but never used
+            for index, label in zip(chosen[role], chosen["labels"], strict=True):
+                sheet.rows[row][index] = source[label]
     return lacking
 
 
@@ -195,15 +213,13 @@ def _matrices(
 ) -> tuple[tuple[str, ...], dict[str, Binary], dict[str, Editor]]:
     """Return the labels' names, and each role's matrix and editor."""
     if any(len(indices) == 1 and _is_list(sheet, indices[0], separator) for indices in chosen.values()):
-        lists = {role: read_lists(sheet.cells(i), separator, sheet.place(i)) for role, (i,) in chosen.items()}
-        listed, matrices, problems = list_columns.as_labels(path, lists)
-        sheet.problems += problems
-        editors: dict[str, Editor] = {role: partial(edit_lists, i, separator, listed) for role, (i,) in chosen.items()}
-        return listed or numbered("label", next(iter(matrices.values())).shape[1]), matrices, editors
+        return _from_lists(path, sheet, {role: index for role, (index,) in chosen.items()}, separator)
     matrices = {}
     for role, indices in chosen.items():
         labels = [_label(sheet, index) for index in indices]
-        matrices[role], doubted = columns.with_difficult(labels) if difficult else (columns.as_labels(labels), None)
+        matrices[role], doubted = (
+            columns.with_difficult(labels, role) if difficult else (columns.as_labels(labels, role), None)
+        )
         if doubted is not None and doubted.any():
             sheet.problems.append(f'0 among -1 and 1 is taken as "difficult", under --difficult {difficult}.')
             if difficult == "ignore":
@@ -212,14 +228,50 @@ def _matrices(
     return columns.unique_names(path, names), matrices, {role: partial(edit_columns, chosen[role]) for role in chosen}
 
 
+def _from_lists(
+    path: Path, sheet: Spreadsheet, chosen: dict[str, int], separator: str | None
+) -> tuple[tuple[str, ...], dict[str, Binary], dict[str, Editor]]:
+    """As `_matrices`, where each role has one column of lists or of mappings."""
+    lists, edits = {}, dict[str, Callable[..., Any]]()
+    for role, index in chosen.items():
+        if holds_mappings(column := sheet.cells(index)):
+            mappings = read_mappings(path, column, sheet.place(index), role)
+            lists[role], edits[role] = mappings.lists, partial(edit_mappings, index, mappings.absent, mappings.kind)
+        else:
+            lists[role] = read_lists(column, separator, sheet.place(index))
+            edits[role] = partial(edit_lists, index, separator)
+    classes = _class_names(path, sheet, [sheet.names[index] for index in chosen.values()])
+    listed, matrices, problems = list_columns.as_labels(path, lists, len(classes))
+    sheet.problems += problems
+    width = next(iter(matrices.values())).shape[1]
+    if classes and (listed or len(classes) == width > 2):  # in a vector, two classes are the names of 0 and 1
+        names = columns.unique_names(path, classes)
+    else:
+        names = listed or numbered("label", width)
+    return names, matrices, {role: partial(edit, listed) for role, edit in edits.items()}
+
+
+def _class_names(path: Path, sheet: Spreadsheet, chosen: list[str]) -> tuple[str, ...]:
+    found = {of_file[name] for of_file in sheet.class_names for name in chosen if name in of_file}
+    if len(found) > 1:
+        raise InputError(
+            f"{path}: the ClassLabel names of {abridged(chosen)} differ between its columns or splits; "
+            "save them all with one list of names."
+        )
+    return next(iter(found), ())
+
+
 def _span(names: list[str]) -> str:
     return f'"{names[0]}"' if len(names) == 1 else f'{len(names)} columns, "{names[0]}" to "{names[-1]}"'
 
 
 def _is_list(sheet: Spreadsheet, index: int, separator: str | None) -> bool:
     values = set(sheet.cells(index))
-    return bool(separator) or not (
-        cells.is_yes_or_no(values) or all(re.fullmatch(r"[-+]?[\d.]*", one) for one in values)
+    has_classes = any(len(of_file.get(sheet.names[index], ())) > 2 for of_file in sheet.class_names)
+    return (
+        bool(separator)
+        or has_classes
+        or not (cells.is_yes_or_no(values) or all(re.fullmatch(r"[-+]?[\d.]*", one) for one in values))
     )
 
 
@@ -227,8 +279,7 @@ def _label(sheet: Spreadsheet, index: int) -> Column:
     column = sheet.cells(index)
     if {fold(cell) for cell in set(column)} in ({"", "x"}, {"", "✓"}):  # ticked by hand
         column = [cell or "0" for cell in column]
-    levels = {cell: re.sub(r"^([-+]?[01]),(0*)$", r"\1.\2", cells.tidy(cell)) for cell in set(column) if cell}
-    return nominal_column(sheet, index, [levels.get(cell) for cell in column])
+    return nominal_column(sheet, index, [cell or None for cell in column])
 
 
 def nominal_column(sheet: Spreadsheet, index: int, words: list[str | None]) -> Column:

@@ -61,7 +61,7 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
         name=path.stem,
         labels=None if test_only else labels,
         test_labels=labels if test_only else None,
-        candidates=columns.as_labels(edited) if offered else None,
+        candidates=columns.as_labels(edited, "candidates") if offered else None,
         label_names=columns.unique_names(path, [names[index] for index in true or offered]),
         test_rows=np.arange(split, len(data.lines)) if len(files) > 1 else None,
         groups=None if group is None else data.groups(group),

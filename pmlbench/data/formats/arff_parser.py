@@ -16,12 +16,13 @@ from scipy import sparse
 
 from pmlbench.arrays import Indices
 from pmlbench.data.formats import columns
-from pmlbench.data.formats.cells import fold, means_present
+from pmlbench.data.formats.cells import fold, label_value
 from pmlbench.data.rewriting.lines import saved_by_a_spreadsheet
 from pmlbench.data.sizes import SPARSE_FROM, check_lines, check_size
 from pmlbench.data.table import width_of
 from pmlbench.data.texts import Texts
 from pmlbench.errors import InputError
+from pmlbench.text import shortened
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 TOKEN = re.compile(rf"{_QUOTED}|[{{}}]|%.*|[^\s,{{}}%]+")
@@ -53,8 +54,9 @@ class Attribute:
 
     def words(self, absent: str) -> tuple[str, str]:
         """Return how this label says absent and present."""
-        by_meaning = {means_present(level): level for level in reversed(self.levels)}
-        return by_meaning.get(False, absent), by_meaning.get(True, "1")
+        votes = [level for level in self.levels if label_value(level) > 0]
+        others = [level for level in self.levels if level not in votes]
+        return next(iter(others), absent), min(votes, key=label_value, default="1")
 
     def _nominal_value(self, word: str) -> float:
         spellings = [word, fold(word), re.sub(r"\.0*$", "", word)]
@@ -173,7 +175,9 @@ def _row(place: str, text: str, attributes: list[Attribute]) -> tuple[list[int],
         except (KeyError, ValueError):
             attribute = attributes[index]
             expected = f"one of {', '.join(attribute.levels[:10])}" if attribute.levels else "a number"
-            raise InputError(f'{place}, attribute "{attribute.name}": found {token}; write {expected}, or ?.') from None
+            raise InputError(
+                f'{place}, attribute "{attribute.name}": found {shortened(token)}; write {expected}, or ?.'
+            ) from None
     return indices, values
 
 

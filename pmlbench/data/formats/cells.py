@@ -9,6 +9,7 @@ import numpy as np
 from pmlbench.arrays import Floats
 from pmlbench.data.images import image_suffixes
 from pmlbench.errors import InputError
+from pmlbench.text import well_formed
 
 Place = Callable[[int], str]  # from a row to the file, line and column of its cell
 
@@ -36,7 +37,7 @@ def fold(text: str) -> str:
 
 def as_typed(name: str) -> str:
     """Return a name without the differences that nobody can see: spacing, and how an accent is stored."""
-    return " ".join(unicodedata.normalize("NFC", name).split())
+    return " ".join(unicodedata.normalize("NFC", well_formed(name)).split())
 
 
 def one_spelling(
@@ -74,9 +75,12 @@ def is_yes_or_no(values: set[str]) -> bool:
     return is_binary(values) and len({TRUTH[word] for word in words}) == len(words)
 
 
-def means_present(cell: str) -> bool:
-    """Of a cell that has been read as a label, say whether it is a 1."""
-    return TRUTH.get(fold(cell)) == 1 or bool(re.fullmatch(r"\+?1(?:[.,]0*(?:e\+0+)?)?", tidy(cell)))
+def label_value(cell: str) -> float:
+    """Return what a label's cell says: 1 or 0 for yes or no, a number such as a count of votes, or else NaN."""
+    number = (text := tidy(cell).replace(",", ".")).removesuffix("%").rstrip()
+    if (value := value_of(number)) is None:
+        return TRUTH.get(fold(text), np.nan)
+    return value / 100 if text.endswith("%") else value
 
 
 def is_image_name(cell: str) -> bool:

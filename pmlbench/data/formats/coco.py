@@ -1,6 +1,5 @@
 """COCO-format JSON: which categories each image's annotations name."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,8 @@ import numpy as np
 from pmlbench.arrays import Binary
 from pmlbench.data.sizes import check_size
 from pmlbench.errors import InputError
-from pmlbench.text import read_text
+from pmlbench.parsing import parse_json
+from pmlbench.text import read_text, well_formed
 
 _BULKY = ("segmentation", "bbox", "keypoints")
 
@@ -24,10 +24,7 @@ class CocoFile:
 
 def read_coco(path: Path) -> CocoFile:
     """Crowd annotations count, and an image with no annotation is kept."""
-    try:
-        content = json.loads(read_text(path), object_hook=_slim)
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON ({error}); copy it again if it was cut short.") from None
+    content = parse_json(read_text(path), path, object_hook=_slim)
     try:
         images, ids = by_id(path, content["images"], "images"), category_ids(path, content)
         check_size(path, len(images), len(ids), "labels")
@@ -51,7 +48,7 @@ def category_ids(path: Path, content: dict[str, Any]) -> dict[str, Any]:
     """Return each category's id by its name. Roboflow adds an unused one, which may have the name of another."""
     used, ids = {str(one["category_id"]) for one in content.get("annotations", ())}, dict[str, Any]()
     for key, category in by_id(path, content["categories"], "categories").items():
-        if str(ids.get(name := str(category["name"]))) not in used:
+        if str(ids.get(name := well_formed(str(category["name"])))) not in used:
             ids[name] = category["id"]
         elif key in used:
             raise InputError(f'{path} has more than one label named "{name}"; rename all but one.')

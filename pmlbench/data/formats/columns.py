@@ -1,7 +1,7 @@
 """What files of named columns share: choosing columns, and turning them into features and labels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import takewhile
@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from pmlbench.arrays import Binary, Floats, Indices
-from pmlbench.data.formats.cells import NOTHING, TRUTH, Place, as_typed, fold
+from pmlbench.data.formats.cells import NOTHING, TRUTH, Place, as_typed, fold, label_value
+from pmlbench.data.formats.votes import any_vote
 from pmlbench.data.sizes import check_size
 from pmlbench.data.table import Columns, ColumnSpec, width_of
 from pmlbench.errors import InputError, unknown_name
-from pmlbench.text import abridged, split_list
+from pmlbench.text import abridged, shortened, split_list
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Column:
 
 
 def is_count(spec: ColumnSpec | None) -> bool:
-    return bool(re.fullmatch(r"\s*[-+]?\d+\s*", str(spec)))
+    return bool(re.fullmatch(r"\s*[-+]?\d{1,18}\s*", str(spec)))
 
 
 def choose(path: Path, names: dict[int, str], spec: ColumnSpec | None, flag: str) -> list[int]:
@@ -51,7 +52,7 @@ def choose(path: Path, names: dict[int, str], spec: ColumnSpec | None, flag: str
         matches = matches or [index for index, name in folded.items() if fnmatchcase(name, fold(item))]
         if not matches:
             cure = f"give {flag} names or a pattern from the header"
-            raise InputError(f"{path}: {unknown_name('column', item, names.values(), otherwise=cure)}")
+            raise InputError(f"{path}: {unknown_name('column', shortened(item), names.values(), otherwise=cure)}")
         chosen += matches
     return list(dict.fromkeys(chosen))
 
@@ -84,37 +85,43 @@ def unused_beside_text(names: Sequence[str]) -> list[str]:
     return [f"the texts are the only input, so these columns are unused: {abridged(names)}."] if names else []
 
 
-def as_labels(columns: Sequence[Column]) -> Binary:
-    """Return [n, C] from columns of 0 and 1, of -1 and +1, or of words such as yes and no."""
-    return _checked_labels(columns, np.column_stack([_truth_values(column) for column in columns]))
+def as_labels(columns: Sequence[Column], role: str = "labels") -> Binary:
+    """Return [n, C] from columns of 0 and 1, of -1 and +1, or of words such as yes and no. Candidates may be votes."""
+    return _checked_labels(columns, _values(columns, role), role)
 
 
-def with_difficult(columns: Sequence[Column]) -> tuple[Binary, Binary]:
+def with_difficult(columns: Sequence[Column], role: str) -> tuple[Binary, Binary]:
     """Return the labels, and where they are VOC's "difficult": a 0 among -1 and +1. It counts as present."""
-    matrix = np.column_stack([_truth_values(column) for column in columns])
+    matrix = _values(columns, role)
     difficult = (matrix == 0) & ((matrix == -1).sum() > (matrix == 0).sum())
-    return _checked_labels(columns, np.where(difficult, 1, matrix)), difficult.astype(np.int32)
+    return _checked_labels(columns, np.where(difficult, 1, matrix), role), difficult.astype(np.int32)
 
 
-def _checked_labels(columns: Sequence[Column], matrix: Floats) -> Binary:
+def _values(columns: Sequence[Column], role: str) -> Floats:
+    matrix = np.column_stack([_decoded(column, label_value) for column in columns])
+    return any_vote(matrix, lambda row, index: columns[index].place(row)) if role == "candidates" else matrix
+
+
+def _checked_labels(columns: Sequence[Column], matrix: Floats, role: str) -> Binary:
     # Beside both 0 and 1, a -1 could mean absent, or unknown.
     absent = -1 if (matrix == -1).sum() > (matrix == 0).sum() else 0
     wrong = (matrix != 1) & (matrix != absent)
     if wrong.any():
         row, index = np.argwhere(wrong)[0]
         column, value = columns[index], columns[index].values[row]
-        found = "nothing" if np.isnan(value) else f'"{column.levels[int(value)]}"' if column.levels else f"{value:g}"
+        level = f'"{shortened(column.levels[int(value)])}"' if column.levels and value >= 0 else f"{value:g}"
+        found = "nothing" if np.isnan(value) else level
+        votes = ", or give raters' votes as --candidates" * bool(role == "labels" and matrix[row, index] > 0)
         raise InputError(
-            f"{column.place(row)}: found {found}, but a label is {absent} or 1; correct that cell or --labels."
+            f"{column.place(row)}: found {found}, but a label is {absent} or 1; correct that cell or --{role}{votes}."
         )
     return (matrix == 1).astype(np.int32)
 
 
-def _truth_values(column: Column) -> Floats:
+def _decoded(column: Column, meaning: Callable[[str], float]) -> Floats:
     if column.levels is None:
         return column.values
-    meanings = [_level_value(level) for level in column.levels]
-    return np.array([*meanings, np.nan])[np.nan_to_num(column.values, nan=-1).astype(int)]
+    return np.array([*map(meaning, column.levels), np.nan])[np.nan_to_num(column.values, nan=-1).astype(int)]
 
 
 def _level_value(level: str) -> float:
@@ -134,7 +141,7 @@ def as_features(path: Path, rows: int, columns: Sequence[Column]) -> tuple[Float
         else:
             meanings = [_level_value(level) for level in column.levels or ()]
             is_truth = not np.isnan(meanings).any() and len(set(meanings)) == len(meanings)  # not X and Y
-            features[:, len(names)] = _truth_values(column) if is_truth else column.values
+            features[:, len(names)] = _decoded(column, _level_value) if is_truth else column.values
             names.append(column.name)
     return features, tuple(names)
 

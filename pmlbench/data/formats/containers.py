@@ -6,7 +6,9 @@ A field of a struct array is a cell array, as MATLAB v7.3 stores it.
 
 import io
 import math
+import struct
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -17,15 +19,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from pmlbench.compression import opened, read_bytes, suffix_of
+from pmlbench.compression import MATRIX_GROWTH, opened, read_start, suffix_of
 from pmlbench.data.sizes import MOST_COLUMNS, check_size
 from pmlbench.errors import InputError
 
 Container = dict[str, Callable[[], Any]]
 
+MAT_HEADER = 128  # bytes; the variables follow, each whole in itself
+
 _HDF5, _ZIP = (b"MATLAB 7.3", b"\x89HDF"), b"PK"
 _SPARSE_PARTS = ("data", "indices", "indptr", "shape", "format", "_is_array")
 _BEST_COMPRESSION = 1100  # deflate cannot pass about 1,032 to 1
+_MAT_COMPRESSED = 15  # the type of a variable that is packed with zlib
 
 
 def is_container(path: Path) -> bool:
@@ -47,6 +52,7 @@ def open_container(path: Path, *, keep_sparse: bool = False) -> Container:
     def guarded(name: str) -> Any:
         with _damage_named(path):
             if not sparse.issparse(matrix := load(path, name)):
+                _check_entries(path, np.size(matrix))  # of a logical matrix or a field, this is the first count
                 return np.asarray(matrix)
             matrix = _checked_sparse(matrix)
             return matrix if keep_sparse else dense(path, matrix)
@@ -56,7 +62,7 @@ def open_container(path: Path, *, keep_sparse: bool = False) -> Container:
 
 
 def _start(path: Path) -> bytes:
-    return read_bytes(path, 128)
+    return read_start(path, MAT_HEADER)
 
 
 @contextmanager
@@ -72,6 +78,11 @@ def _damage_named(path: Path) -> Iterator[None]:
 def _check_shape(path: Path, shape: tuple[int, ...], stored: int | None = None) -> None:
     longest = max(shape, default=0)  # instances may lie along either axis
     check_size(path, longest, math.prod(shape) // max(longest, 1), stored=stored)
+
+
+def _check_entries(path: Path, entries: int) -> None:
+    """A matrix of any type is turned into 8-byte numbers. A file without compression has a byte for each."""
+    MATRIX_GROWTH.check(path, 8 * entries)
 
 
 def _checked_sparse(matrix: Any) -> Any:
@@ -99,7 +110,7 @@ def dense(path: Path, matrix: Any) -> NDArray[Any]:
 
 
 def _mat_names(path: Path) -> list[str]:
-    from scipy.io import whosmat
+    from scipy.io import matlab, whosmat
 
     def fields(name: str, value: Any) -> list[str]:
         if not value.dtype.names or not value.size:
@@ -113,8 +124,23 @@ def _mat_names(path: Path) -> list[str]:
         # SciPy lists what it finds and stops without a word, so a file that ends inside a matrix must be told here.
         if file.tell() > file.seek(0, io.SEEK_END):
             raise EOFError("it ends inside a matrix")
+        if matlab.matfile_version(file)[0]:  # version 4 has no compression
+            MATRIX_GROWTH.check(path, sum(_mat_sizes(file)))
     nested = [fields(name, _mat_matrix(path, name)) if kind == "struct" else [name] for name, kind in kinds.items()]
     return [name for names in nested for name in names]
+
+
+def _mat_sizes(file: Any) -> Iterator[int]:
+    """Yield each variable's unpacked size. Its shape says nothing of what its cells or fields hold."""
+    file.seek(0)
+    tag = struct.Struct("<II" if file.read(MAT_HEADER).endswith(b"IM") else ">II")
+    while start := file.read(tag.size):
+        kind, size = tag.unpack(start)
+        end = file.tell() + size
+        if kind == _MAT_COMPRESSED:
+            _, size = tag.unpack(zlib.decompressobj().decompress(file.read(min(size, 4096)), tag.size))
+        yield size
+        file.seek(end)
 
 
 def _mat_matrix(path: Path, name: str) -> Any:
@@ -124,6 +150,7 @@ def _mat_matrix(path: Path, name: str) -> Any:
     with opened(path) as file:
         shape, kind = next((shape, kind) for other, shape, kind in whosmat(file) if other == variable)
         _check_shape(path, shape, 0 if kind in ("sparse", "logical") else None)  # a logical one may be sparse
+        _check_entries(path, 0 if kind in ("sparse", "logical") else math.prod(shape))
         if kind in ("cell", "struct") and math.prod(shape) > MOST_COLUMNS:
             raise ValueError(f"{name} declares {math.prod(shape):,} cells")
         matrix = loadmat(file, variable_names=[variable])[variable]
@@ -152,10 +179,16 @@ def hdf5_item(file: Any, name: str) -> Any:
 def _hdf5_matrix(path: Path, name: str) -> Any:
     import h5py
 
-    def whole(dataset: Any) -> NDArray[Any]:
-        _check_shape(path, dataset.shape)
+    unpacked = 0
+
+    def whole(dataset: Any, *, is_matrix: bool = True) -> NDArray[Any]:
+        nonlocal unpacked
+        if is_matrix:
+            _check_shape(path, dataset.shape)
         if dataset.external or dataset.is_virtual or dataset.nbytes > _BEST_COMPRESSION * path.stat().st_size:
             raise ValueError(f"{name} declares more than the file holds")
+        unpacked += max(dataset.nbytes, 8 * dataset.size)  # of all cells, which may point to one matrix
+        MATRIX_GROWTH.check(path, unpacked)
         return np.asarray(dataset[()])
 
     def value(item: Any) -> Any:
@@ -164,7 +197,7 @@ def _hdf5_matrix(path: Path, name: str) -> Any:
             _check_shape(path, shape, item["data"].size if "data" in item else 0)
             if "data" not in item:  # all zero
                 return sparse.csc_array(shape)
-            values, rows, starts = (np.asarray(item[part]).ravel() for part in ("data", "ir", "jc"))
+            values, rows, starts = (whole(item[part], is_matrix=False).ravel() for part in ("data", "ir", "jc"))
             return sparse.csc_array((values, rows.astype(np.int64), starts.astype(np.int64)), shape=shape)
         if item.attrs.get("MATLAB_empty"):  # it holds its shape in place of values
             return np.empty((0, 0), str if item.attrs.get("MATLAB_class") in (b"char", "char") else float)
@@ -183,6 +216,7 @@ def _hdf5_matrix(path: Path, name: str) -> Any:
 @contextmanager
 def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
     with opened(path) as file, zipfile.ZipFile(file) as archive:
+        MATRIX_GROWTH.check(path, sum(entry.file_size for entry in archive.infolist()))
         yield archive
 
 
@@ -224,5 +258,6 @@ def _npz_array(path: Path, name: str) -> NDArray[Any]:
             raise InputError(f'{path}: "{name}" holds pickled objects, which are unsafe; save it as a plain array.')
         if math.prod(shape) * kind.itemsize > archive.getinfo(f"{name}.npy").file_size:
             raise EOFError(f"{name} declares more than the file holds")
+        _check_entries(path, math.prod(shape))
         file.seek(0)
         return np.lib.format.read_array(file, allow_pickle=False)

@@ -14,6 +14,7 @@ from pmlbench.data.formats.spreadsheet import Spreadsheet
 from pmlbench.data.table import Schema, Table, TableOptions
 from pmlbench.data.texts import Texts
 from pmlbench.errors import InputError
+from pmlbench.text import shortened
 
 _QUANTITY = re.compile(r"\W{0,2}\d[\d.,:/ -]*(?:[^\W\d]{1,3}|\W{1,2})?|[-+]?inf(?:inity)?")  # 12%, $5, 3 kg, a date
 _MOST_LEVELS, _FEW_LEVELS = 200, 10
@@ -77,8 +78,8 @@ def _feature(sheet: Spreadsheet, index: int, column: list[str], mark: str) -> Co
     words, levels = [spellings[typed[cell]] if cell in typed else None for cell in column], set(spellings.values())
     if 2 * sum(bool(_QUANTITY.fullmatch(fold(word))) or cells.is_number(word) for word in present) >= len(present):
         raise InputError(
-            f'{place(others[0])}: found "{column[others[0]]}", which is not a plain number with a decimal {mark}; '
-            "correct that cell, empty it, or leave the column out with --drop."
+            f'{place(others[0])}: found "{shortened(column[others[0]])}", which is not a plain number with a decimal '
+            f"{mark}; correct that cell, empty it, or leave the column out with --drop."
         )
     if len(levels) > _MOST_LEVELS or len(levels) > max(len(column) / 2, _FEW_LEVELS):
         raise _too_many_texts(sheet, index, others[0], len(levels))

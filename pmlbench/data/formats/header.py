@@ -71,6 +71,8 @@ def _names_known_column(row: list[str]) -> bool:
 def _is_numbered(row: list[str]) -> bool:
     """pandas names columns 0, 1, 2 and so on, and starts again where two frames were joined."""
     cells = row[not row[0] :]
-    if cells[:3] not in (["0", "1", "2"], ["1", "2", "3"]) or not all(map(str.isdecimal, cells)):
+    if cells[:3] not in (["0", "1", "2"], ["1", "2", "3"]) or not all(
+        cell.isdecimal() and len(cell) < 10 for cell in cells
+    ):
         return False
     return all(after in (before + 1, int(cells[0])) for before, after in pairwise(map(int, cells)))

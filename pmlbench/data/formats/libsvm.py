@@ -134,7 +134,7 @@ def _parse(path: Path, text: str, rows: _Rows) -> None:
 
 
 def _index(digits: str) -> int:
-    return int(digits[:_LONGEST_INDEX])
+    return int(digits.lstrip("0")[:_LONGEST_INDEX] or 0)
 
 
 def _span(indices: array, declared: int) -> tuple[int, int]:

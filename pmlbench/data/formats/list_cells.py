@@ -3,14 +3,16 @@
 import ast
 import json
 import re
+import shlex
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pmlbench.data.formats.cells import NOTHING, Place, as_typed, value_of
+from pmlbench.data.formats.joined_names import first_joined, marks_in
 from pmlbench.errors import InputError
-from pmlbench.text import join_list, split_list
+from pmlbench.text import join_list, shortened, split_list
 
 _NO_LIST = NOTHING | {"None", "-", "–", "—"}
 _EMPTY_IN_R = ("character(0)", "integer(0)", "numeric(0)")
@@ -52,6 +54,7 @@ class Lists:
     style: ListStyle
     place: Place
     problems: list[str]
+    declared: tuple[str, ...] = ()  # names that the column knows, though no row may have them
 
 
 def is_structure(cell: str) -> bool:
@@ -63,8 +66,7 @@ def read_lists(cells: Sequence[str], separator: str | None, place: Place) -> Lis
     filled = sorted(rows.keys() - _NO_LIST, key=rows.__getitem__)
 
     def refuse(cell: str, fault: str) -> InputError:
-        shown = cell if len(cell) < 60 else f"{cell[:57]}..."
-        return InputError(f'{place(rows[cell])}: "{as_typed(shown)}" {fault}.')
+        return InputError(f'{place(rows[cell])}: "{as_typed(shortened(cell))}" {fault}.')
 
     with warnings.catch_warnings(action="ignore"):  # Python's parser remarks on odd escapes
         parsed = {cell: value for cell in filled if is_structure(cell) and (value := _parse(cell)) is not None}
@@ -81,6 +83,9 @@ def read_lists(cells: Sequence[str], separator: str | None, place: Place) -> Lis
             raise refuse(mixed[0], "is not written as the other lists are; write every list in one way")
         parsed, plain = parsed | {cell: [cell] for cell in plain}, {}
     texts = plain | unquoted
+    if not separator and (joined := _joined(plain)):
+        cure = f"give --separator {shlex.quote(joined[1])}, or --separator {shlex.quote(joined[2])} if it is one"
+        raise refuse(joined[0], f"could be one label or several; {cure}")
     mark = {"space": " ", "tab": "\t"}.get(separator or "", separator) or _separator(texts, rows, place)
     for cell, text in texts.items():
         parsed[cell] = split_list(text) if mark == "," else text.split(mark)
@@ -143,6 +148,19 @@ def _unquoted_lists(cells: Sequence[str]) -> dict[str, str]:
 
 def _without_quoted(text: str) -> str:
     return re.sub(r'"[^"\\]*"', "_", text)
+
+
+def _joined(cells: Collection[str]) -> tuple[str, str, str] | None:
+    """Return a cell that seems to list labels with an unknown mark, that mark, and a separator that leaves it whole."""
+    if all(value_of(word) is not None for cell in cells for word in cell.split()):
+        return None
+    known = next((mark for mark in _SEPARATORS if any(mark in cell for cell in cells)), None)
+    names = {name.strip(): cell for cell in cells for name in cell.split(known or ";")}
+    # Beside a known separator, "rock/pop" is a name. But doccano joins with "#" even names that hold a comma.
+    for mark in "#" if known else marks_in(names):
+        if name := first_joined(names, mark):
+            return names[name], "tab" if mark == "\t" else mark, known or ";"
+    return None
 
 
 def _separator(texts: dict[str, str], rows: dict[str, int], place: Place) -> str:

@@ -8,22 +8,31 @@ from pathlib import Path
 import numpy as np
 
 from pmlbench.arrays import Binary
-from pmlbench.data.formats.cells import MISSING, NOTHING, TRUTH, fold, is_yes_or_no, one_spelling, value_of
+from pmlbench.data.formats.cells import MISSING, NOTHING, TRUTH, fold, is_yes_or_no, label_value, one_spelling, value_of
 from pmlbench.data.formats.list_cells import Lists, read_lists
 from pmlbench.data.formats.spreadsheet import Spreadsheet
+from pmlbench.data.formats.votes import any_vote
 from pmlbench.data.sizes import check_cells, check_size
 from pmlbench.errors import InputError
+from pmlbench.text import shortened
 
 _VECTOR = re.compile(r"\[.*\]|\{.*\}|(array|tensor)\(.*\)", re.DOTALL)
 _LIST_MARKS = re.compile(r"""[][{},;|="]|: |(^|\s)[bu]?'""")
 
 
-def as_labels(path: Path, columns: dict[str, Lists]) -> tuple[tuple[str, ...], dict[str, Binary], list[str]]:
-    """Return the labels' names, which vectors lack, each column's matrix, and what is odd."""
+def as_labels(
+    path: Path, columns: dict[str, Lists], classes: int = 0
+) -> tuple[tuple[str, ...], dict[str, Binary], list[str]]:
+    """Return the labels' names, which vectors lack, each column's matrix, and what is odd.
+
+    Where the file declares a number of `classes`, the names are their numbers from 0.
+    """
     every = [items for lists in columns.values() for items in lists.items if items]
-    if _are_vectors(every):
+    declared = [[*lists.declared] for lists in columns.values() if lists.declared]
+    if not declared and _are_vectors(every) and (not classes or any(map(_repeats, every))):
         length = Counter(map(len, every)).most_common(1)[0][0]
-        return (), {role: _from_vectors(lists, length) for role, lists in columns.items()}, []
+        return (), {role: _from_vectors(lists, length, role) for role, lists in columns.items()}, []
+    every = [*declared, *every, _class_numbers(columns.values(), classes) if classes else []]
     spellings, problems = one_spelling(dict.fromkeys(name for items in every for name in items), "the labels")
     if problems and any(len(set(map(fold, items))) < len(set(items)) for items in every):  # as in "Co;CO"
         spellings, problems = {name: name for name in spellings}, []
@@ -42,25 +51,48 @@ def as_labels(path: Path, columns: dict[str, Lists]) -> tuple[tuple[str, ...], d
     return tuple(order), matrices, problems
 
 
+def _class_numbers(columns: Iterable[Lists], classes: int) -> list[str]:
+    known = dict.fromkeys(map(str, range(classes)))
+    for lists in columns:
+        for row, items in enumerate(lists.items):
+            if odd := [item for item in items if item not in known]:
+                raise InputError(
+                    f'{lists.place(row)}: found "{shortened(odd[0])}", but the file\'s ClassLabel has the numbers 0 to '
+                    f"{classes - 1}; correct that cell or, for a test file without labels, give --test-file none."
+                )
+    return list(known)
+
+
+def _repeats(items: list[str]) -> bool:
+    return len(set(items)) < len(items)
+
+
 def _are_vectors(lists: list[list[str]]) -> bool:
     """Lists of names repeat no item, and are not all fractions. A vector with a flaw counts, so as to be refused."""
     words = set().union(*lists)
-    if is_yes_or_no(words) and any(len(set(items)) < len(items) for items in lists):  # as in PostgreSQL's {t,f,t}
+    could_be_votes = len(set(map(len, lists))) == 1 and None not in map(value_of, words) and 0 in map(value_of, words)
+    if (could_be_votes or is_yes_or_no(words)) and any(
+        map(_repeats, lists)
+    ):  # as in [2, 3, 2], or PostgreSQL's {t,f,t}
         return True
     small = {item for item in words if (value := value_of(item)) is not None and abs(value) <= 1}
     bounded = [len(items) > 1 and small.issuperset(items) for items in lists]
-    repeating = [len(set(items)) < len(items) and not small.isdisjoint(items) for items in lists]
+    repeating = [_repeats(items) and not small.isdisjoint(items) for items in lists]
     return bool(lists) and (
         all(bounded) or (any(repeating) and 2 * sum(np.logical_or(bounded, repeating)) > len(lists))
     )
 
 
-def _from_vectors(lists: Lists, length: int) -> Binary:
+def _from_vectors(lists: Lists, length: int, role: str) -> Binary:
     counts = Counter(item for items in lists.items for item in items)
-    values = {item: TRUTH.get(fold(item), value_of(item)) for item in counts}
+    values = {item: label_value(item) for item in counts}
+    if role == "candidates" and all(len(items) == length for items in lists.items):
+        matrix = np.array([[values[item] for item in items] for items in lists.items])
+        if (voted := any_vote(matrix, lambda row, _: lists.place(row))) is not matrix:
+            return voted
     absent = -1 if sum(counts[item] * ((value == -1) - (value == 0)) for item, value in values.items()) > 0 else 0
     for row, items in enumerate(lists.items):
-        wrong = [f'"{item}"' for item in items if values[item] not in (absent, 1)]
+        wrong = [f'"{shortened(item)}"' for item in items if values[item] not in (absent, 1)]
         if wrong or len(items) != length:
             raise InputError(
                 f"{lists.place(row)}: found {wrong[0] if wrong else f'{len(items)} values'}, but this column holds "

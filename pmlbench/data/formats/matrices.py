@@ -17,6 +17,7 @@ from pmlbench.data.formats.columns import is_count
 from pmlbench.data.formats.containers import Container, dense, open_container
 from pmlbench.data.formats.matrix_extras import holds_names, label_names, listed_test_rows, lists_rows, row_lists
 from pmlbench.data.formats.matrix_names import SPLITS, meanings, split_in
+from pmlbench.data.formats.votes import any_vote
 from pmlbench.data.rewriting.matrices import Block, rewrite
 from pmlbench.data.sizes import check_size
 from pmlbench.data.table import ColumnSpec, Table, TableOptions
@@ -307,7 +308,7 @@ def _label_matrix(parts: list[_Part], role: str) -> Binary | None:
     for part in parts:
         if role in part.matrices:
             cure = ", the count, or --orientation" * bool(part.columns)
-            part.matrices[role] = _binary(part.matrices[role], part.place(role), f"correct that entry{cure}")
+            part.matrices[role] = _binary(part.matrices[role], part.place(role), role, f"correct that entry{cure}")
         elif role == "candidates" and part.split == "test":  # test rows need none
             part.matrices[role] = part.matrices["labels"]
         else:
@@ -317,13 +318,16 @@ def _label_matrix(parts: list[_Part], role: str) -> Binary | None:
     return np.ascontiguousarray(_stacked(parts, role))
 
 
-def _binary(matrix: NDArray[Any], place: str, cure: str) -> Binary:
+def _binary(matrix: NDArray[Any], place: str, role: str, cure: str) -> Binary:
+    def entry(row: int, column: int) -> str:
+        return f"{place}, instance {row + 1}, label {column + 1}"
+
+    matrix = any_vote(matrix, entry) if role == "candidates" else matrix
     absent = -1 if matrix.dtype.kind in "if" and (matrix == -1).any() else 0
     wrong = (matrix != 1) & (matrix != absent)
     if wrong.any():
         row, column = np.argwhere(wrong)[0]
         raise InputError(
-            f"{place}, instance {row + 1}, label {column + 1}: found {matrix[row, column]:g}, "
-            f"but labels are all 0 or 1, or all -1 or +1; {cure}."
+            f"{entry(row, column)}: found {matrix[row, column]:g}, but labels are all 0 or 1, or all -1 or +1; {cure}."
         )
     return (matrix == 1).astype(np.int32)

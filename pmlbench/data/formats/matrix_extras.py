@@ -10,6 +10,7 @@ from pmlbench.arrays import Indices
 from pmlbench.data.formats.containers import Container, dense, kind_of
 from pmlbench.data.formats.matrix_names import SPLITS, field_of
 from pmlbench.errors import InputError
+from pmlbench.text import well_formed
 
 _LABEL_NAMES, _INDICES = "(?:label|class|target)s?names?", "(?:idx|ind|index|indices|rows|ids?)"
 _ROW_NUMBERS, _ROW_MASK = f"(?:{{0}}){_INDICES}|{_INDICES}(?:{{0}})", "(?:{0})mask|(?:mask|is)(?:{0})"
@@ -32,7 +33,8 @@ def label_names(container: Container, classes: int) -> tuple[str, ...]:
             except InputError:  # pickled names are not worth refusing the data for
                 continue
             if names.dtype.kind in "SU" and len(set(names)) == len(names) == classes:
-                return tuple((name.decode() if isinstance(name, bytes) else str(name)).strip() for name in names)
+                texts = (name.decode() if isinstance(name, bytes) else str(name) for name in names)
+                return tuple(well_formed(text).strip() for text in texts)
     return ()
 
 

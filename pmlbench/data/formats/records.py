@@ -2,15 +2,18 @@
 
 import json
 import re
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pmlbench.compression import opened, read_bytes, suffix_of
+from pmlbench.compression import read_start, suffix_of
 from pmlbench.data.formats import label_studio
-from pmlbench.data.sizes import check_cells, check_lines, check_size
+from pmlbench.data.formats.parquet import read_parquet
+from pmlbench.data.sizes import check_cells, check_lines
 from pmlbench.errors import InputError
-from pmlbench.text import read_text
+from pmlbench.parsing import parse_json
+from pmlbench.text import read_text, well_formed
 
 PARQUET, JSON_LINES, JSON_LIST = FILE_KINDS = "Parquet", "JSON Lines", "a JSON list of records"
 FRAME, FRAME_KIND = Path("the data frame"), "a data frame"
@@ -19,7 +22,7 @@ Columns = list[tuple[str, list[Any]]]  # an index has no name
 
 
 def kind_of(path: Path) -> str | None:
-    start, suffix = read_bytes(path, 100_000).removeprefix(b"\xef\xbb\xbf"), suffix_of(path)
+    start, suffix = read_start(path, 100_000).removeprefix(b"\xef\xbb\xbf"), suffix_of(path)
     if start.startswith(b"PAR1\x15") or suffix == ".parquet":
         return PARQUET
     if re.match(rb"\s*\[\s*\{", start):
@@ -35,7 +38,7 @@ def read(path: Path, kind: str) -> tuple[Columns, Sequence[int], list[str]]:
         numbers, columns = range(1, len(table) + 1), list[tuple[str, list[Any]]]()
         for name, column in zip(table.column_names, table.columns, strict=True):
             repeats = name in index and len(column.unique()) < len(column)  # then it cannot name the rows
-            columns.append(("" if name in index else name, list(numbers) if repeats else column.to_pylist()))
+            columns.append(("" if name in index else name, list(numbers) if repeats else values_of(column)))
         return columns, numbers, []
     records, problems = read_json(path, kind)
     names = dict.fromkeys(name for record in records.values() for name in record)
@@ -43,35 +46,22 @@ def read(path: Path, kind: str) -> tuple[Columns, Sequence[int], list[str]]:
     return [(name, [record.get(name) for record in records.values()]) for name in names], list(records), problems
 
 
-def read_parquet(path: Path) -> Any:
-    from pyarrow import ArrowException, parquet
+def values_of(column: Any) -> list[Any]:
+    """Return a Parquet column's values. Arrow gives a map as a list of pairs."""
+    from pyarrow import types
 
-    with opened(path) as file:
-        try:
-            reader = parquet.ParquetFile(file)
-            check_size(path, reader.metadata.num_rows, reader.metadata.num_columns)
-            check_cells(path, reader.metadata.num_rows * reader.metadata.num_columns)
-            return reader.read()
-        except ArrowException as error:
-            raise InputError(f"{path} is cut short or damaged ({error}); copy or save it again.") from error
+    values = column.to_pylist()
+    return [None if one is None else dict(one) for one in values] if types.is_map(column.type) else values
 
 
 def read_json(path: Path, kind: str) -> tuple[dict[int, dict[str, Any]], list[str]]:
     """Return the records by their line or, in a list, by their place from 1, and what was left out."""
-
-    def parsed(text: str, line: int) -> Any:
-        try:
-            return json.loads(text)
-        except json.JSONDecodeError as error:
-            place = f"{path}, line {line + error.lineno - 1}"
-            raise InputError(f"{place} is not valid JSON ({error.msg}); correct it, or copy the file again.") from None
-
     text = read_text(path)
     if kind == JSON_LIST:
-        records = dict(enumerate(parsed(text, 1), 1))
+        records = dict(enumerate(parse_json(text, path), 1))
     else:
         check_lines(path, text)
-        records = {number: parsed(line, number) for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+        records = {at: parse_json(line, path, at) for at, line in enumerate(text.split("\n"), 1) if line.strip()}
     if odd := [number for number, record in records.items() if not isinstance(record, dict)]:
         raise InputError(f'{path}: record {odd[0]} has no column names; write each like {{"x": 1, "labels": ["a"]}}.')
     is_export = kind == JSON_LIST and label_studio.is_export(records)
@@ -88,13 +78,15 @@ def of_frame(frame: Any) -> Columns:
 def as_cell(value: Any) -> str:
     value = _plain(value) if hasattr(value, "tolist") or isinstance(value, bytes) else value
     if isinstance(value, bool | list | tuple | set | frozenset | dict):
-        return json.dumps(value, ensure_ascii=False, default=_plain)
-    return "" if value is None else str(value).strip()
+        return well_formed(json.dumps(value, ensure_ascii=False, default=_plain))
+    return "" if value is None else well_formed(str(value).strip())
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
+    if isinstance(value, bytes) and b"\0" in value:  # no text, but a whole file, such as an image
+        return f"<{len(value)} bytes with checksum {zlib.crc32(value):08x}>"
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return value.tolist() if hasattr(value, "tolist") else str(value)

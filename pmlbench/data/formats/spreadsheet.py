@@ -1,7 +1,6 @@
 """From CSV or TSV text, as people and spreadsheets save it, to named columns of cells."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pmlbench.data.formats import records
+from pmlbench.data.formats import parquet, records
 from pmlbench.data.formats.cells import Place, as_typed, fold, is_number
 from pmlbench.data.formats.header import Opening, find_opening, kind_of
 from pmlbench.data.formats.list_cells import is_structure
@@ -38,6 +37,7 @@ class Spreadsheet:
     named: bool = True  # false where there is no header
     line_below_titles: int | None = None  # of a header that is not the first line
     first_test_row: int | None = None
+    class_names: list[dict[str, tuple[str, ...]]] = field(default_factory=list)  # what numbers stand for, in each file
 
     def cells(self, column: int) -> list[str]:
         return [row[column] for row in self.rows]
@@ -71,6 +71,7 @@ def read(paths: Sequence[Path], options: TableOptions) -> Spreadsheet:
             unmatched.pop(matches[0] if matches else -1, None)
         if not sheet.named and len(sheet.names) != len(test.names):
             raise InputError(f"{paths[1]} and its training file differ in their number of columns; give both a header.")
+        sheet.class_names += test.class_names
         order += unmatched
         sheet.names += unmatched.values()
         sheet.first_test_row = len(sheet.rows)
@@ -87,7 +88,8 @@ def read(paths: Sequence[Path], options: TableOptions) -> Spreadsheet:
 def _read_one(path: Path, options: TableOptions) -> Spreadsheet:
     if kind := records.kind_of(path):
         columns, numbers, problems = records.read(path, kind)
-        return replace(_of_columns(path, kind, columns, numbers), problems=problems)
+        classes = [parquet.class_names(path)] if kind == records.PARQUET else []
+        return replace(_of_columns(path, kind, columns, numbers), problems=problems, class_names=classes)
     return parse(path, read_text(path), options.header, options.text)
 
 
@@ -171,7 +173,7 @@ def _line_naming(path: Path, text: str, column: str) -> tuple[int | None, str | 
 def _lines(path: Path, text: str, delimiter: str, *, strict: bool = True, free_text: bool = False) -> Iterator[Line]:
     # A text may hold line ends and commas, so there a stray quotation mark is told by the rules of CSV alone.
     by_rules = free_text and delimiter != "\t"
-    source = (line.strip(" \n") + "\n" for line in io.StringIO(text))
+    source = (line[0].strip(" \n") + "\n" for line in re.finditer(r".+\n?|\n", text))
     reader, number = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=by_rules), 1
     try:
         for cells in reader:

@@ -9,6 +9,7 @@ import numpy as np
 from pmlbench.arrays import Indices
 from pmlbench.compression import packed_like
 from pmlbench.data.formats.coco import by_id, category_ids
+from pmlbench.parsing import parse_json
 from pmlbench.text import read_text
 
 
@@ -16,7 +17,7 @@ def rewrite(paths: list[Path], names: tuple[str, ...], changes: Indices) -> dict
     """A removed label loses all its annotations in that image. An added one gets an annotation with no box."""
     files = {}
     for path in paths:
-        content = json.loads(read_text(path))
+        content = parse_json(read_text(path), path)
         images, ids = [*by_id(path, content["images"], "images").values()], category_ids(path, content)
         part, changes = changes[: len(images)], changes[len(images) :]
         for label in np.flatnonzero(part.any(axis=0)):

@@ -12,11 +12,9 @@ from scipy import sparse
 
 from pmlbench.arrays import Indices
 from pmlbench.compression import opened, packed_like, read_bytes
-from pmlbench.data.formats.containers import hdf5_item, kind_of, open_container, sparse_prefix
+from pmlbench.data.formats.containers import MAT_HEADER, hdf5_item, kind_of, open_container, sparse_prefix
 
 Matrices = dict[str, NDArray[Any]]
-
-_MAT_HEADER = 128  # bytes; the variables follow, each whole in itself
 
 
 @dataclass(frozen=True)
@@ -83,11 +81,11 @@ def _mat(path: Path, matrices: Matrices) -> bytes:
             savemat(buffer := io.BytesIO(), held | new, format="4")
             return buffer.getvalue()
         variables = {name: single.getvalue() for name, single in matlab.varmats_from_mat(file)}
-    header = next(iter(variables.values()))[:_MAT_HEADER]
+    header = next(iter(variables.values()))[:MAT_HEADER]
     for key, matrix in new.items():
         savemat(buffer := io.BytesIO(), {key: matrix}, do_compression=True, long_field_names=True)
         variables[key] = buffer.getvalue()
-    return header + b"".join(single[_MAT_HEADER:] for single in variables.values())
+    return header + b"".join(single[MAT_HEADER:] for single in variables.values())
 
 
 def _hdf5(path: Path, matrices: Matrices) -> bytes:

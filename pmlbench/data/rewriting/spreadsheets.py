@@ -1,5 +1,6 @@
 """Changing the labels of a table, cell by cell."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ import numpy as np
 from pmlbench.arrays import Indices
 from pmlbench.data.formats import cells, spreadsheet
 from pmlbench.data.formats.list_cells import read_lists
+from pmlbench.data.formats.mapping_cells import parse_mapping
 from pmlbench.data.formats.records import FILE_KINDS
 from pmlbench.data.formats.spreadsheet import Spreadsheet
 from pmlbench.data.rewriting import records
@@ -33,10 +35,8 @@ def rewrite(
             path, line = sheet.lines[rows[row]]
             edits[path][line] = {sheet.files[path][1][column]: cell for column, cell in new_cells.items()}
     kinds = {path: kind for path, (kind, _) in sheet.files.items()}
-    return {
-        path: (records.rewrite if kind in FILE_KINDS else _delimited)(path, kind, edits[path])
-        for path, kind in kinds.items()
-    }
+    writers = {path: records.rewrite if kind in FILE_KINDS else _delimited for path, kind in kinds.items()}
+    return {path: writers[path](path, kinds[path], edits[path]) if edits[path] else path.read_bytes() for path in paths}
 
 
 def edit_columns(columns: list[int], sheet: Spreadsheet, changes: Indices) -> Edits:
@@ -56,7 +56,7 @@ def _spelling(present: bool, in_column: Counter[str], everywhere: Counter[str]) 
     if not present and everywhere["-1"] > everywhere["0"]:  # a 0 is then "difficult"
         return "-1"
     for word, _ in in_column.most_common() + everywhere.most_common():
-        if cells.means_present(word) == present:
+        if cells.label_value(word) == 1 if present else not cells.label_value(word) > 0:
             return word
     return "1" if present else _OPPOSITES.get(cells.fold(next(iter(in_column))), "0")
 
@@ -80,6 +80,24 @@ def edit_lists(column: int, separator: str | None, names: Sequence[str], sheet: 
             items = [words.get(change, old) for old, change in zip(lists.items[row], changes[row], strict=True)]
         if items != lists.items[row]:
             edits[row] = {column: lists.style.write(items)}
+    return edits
+
+
+def edit_mappings(
+    column: int, absent: float | None, kind: type, names: Sequence[str], sheet: Spreadsheet, changes: Indices
+) -> Edits:
+    """The labels are one column of mappings to values of one `kind`. Without a value for `absent`, the key goes."""
+    edits: Edits = {}
+    for row in np.flatnonzero(changes.any(axis=1)).tolist():
+        mapping = parse_mapping(cell := sheet.rows[row][column]) or {}
+        keys = {cells.as_typed(key): key for key in mapping}
+        for label in np.flatnonzero(changes[row]).tolist():
+            key = keys.get(names[label], names[label])
+            if (value := 1 if changes[row, label] > 0 else absent) is None:
+                mapping.pop(key, None)
+            else:
+                mapping[key] = kind(value)
+        edits[row] = {column: repr(mapping) if cell.startswith("{'") else json.dumps(mapping, ensure_ascii=False)}
     return edits
 
 
