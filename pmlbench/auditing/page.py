@@ -92,14 +92,16 @@ def _previews(findings: Findings, rows: list[int], folder: Path) -> dict[str, di
         return {
             "texts": {},
             "thumbnails": {row: _thumbnail(inputs, row) for row in rows[:_MOST_THUMBNAILS]},
-            "links": {row: quote(Path(os.path.relpath(paths[row], folder)).as_posix()) for row in rows}
-            if paths
-            else {},
+            "links": {row: _link(paths[row], folder) for row in rows} if paths else {},
         }
     else:
         names = findings.data.feature_names or numbered("feature", inputs.shape[1])
         texts = {row: _first_features(inputs, row, names) for row in rows}
     return {"texts": texts, "thumbnails": {}, "links": {}}
+
+
+def _link(path: Path, folder: Path) -> str:
+    return quote(os.fsencode(Path(os.path.relpath(path, folder)).as_posix()))
 
 
 def _shortened(text: str) -> str:

@@ -69,7 +69,8 @@ def audit_files(
     )
     findings = Findings(data, result, threshold, missing_threshold)
     texts = findings.as_lists() | {endings.PAGE: page(findings, stem, _next_command(arguments, stem))}
-    files = {f"{stem.name}{end}": text.encode() for end, text in texts.items()}
+    # A text that was cut inside an emoji, or a file name, may hold what UTF-8 cannot.
+    files = {f"{stem.name}{end}": text.encode(errors="backslashreplace") for end, text in texts.items()}
     files |= {f"{cleaned}/{name.as_posix()}": content for name, content in findings.cleaned_files().items()}
     out.write(files, keep_earlier=True)  # an earlier cleaned copy may be this audit's input
     return findings

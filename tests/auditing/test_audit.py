@@ -1,4 +1,5 @@
 import csv
+import json
 import shutil
 from pathlib import Path
 
@@ -402,3 +403,16 @@ def test_the_command_takes_a_method_and_its_page_repeats_it(cli, table):
     assert lines("audit.csv") != lines("default.csv")
     assert "--method pml-em2" in Path("audit.html").read_text(encoding="utf-8")
     assert (refused.status, "cross_fit" in refused.err, Path("refused.csv").exists()) == (2, True, False)
+
+
+def test_texts_that_were_cut_inside_an_emoji_are_audited_and_stay_as_they_are(cli):
+    records = [{"text": f"soup {row} good \ud83d", "labels": ["food", "price"][row % 2 :]} for row in range(30)]
+    Path("a.jsonl").write_text("\n".join(map(json.dumps, records)))
+    Path("seen.csv").write_text("row,label,verdict\n1,food,false\n")
+
+    result = cli("audit", "a.jsonl", "--text", "text", "--reviewed", "seen.csv")
+
+    records[0]["labels"] = ["price"]
+    assert result.status == 0, result.err
+    assert [*map(json.loads, Path("audit-cleaned/a.jsonl").read_bytes().splitlines())] == records
+    assert "soup 2 good" in Path("audit.html").read_text(encoding="utf-8")
