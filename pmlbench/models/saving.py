@@ -42,7 +42,7 @@ def save(model: Method | Pipeline | Model, path: str | Path, *, label_names: Seq
     classes = len(getattr(method, "classes_", label_names or ()))
     if label_names is not None and len(label_names) != classes:
         raise InputError(f"there are {len(label_names)} label names for {classes} labels; give one for each.")
-    encoder = _ModelEncoder(None if label_names is None else tuple(map(str, label_names)))
+    encoder = ModelEncoder(None if label_names is None else tuple(map(str, label_names)))
     structure = {"pmlbench": pmlbench.__version__, "model": encoder.encode(model, "the model")}
     _check_twin(method, _method_of(_decoded(structure, encoder.arrays, method.device, f"{method.name}, once saved,")))
     archive.write(Path(path).expanduser(), structure, encoder.arrays)
@@ -108,7 +108,7 @@ def _upgraded(part: str, values: dict[str, Any]) -> dict[str, Any]:
     return {"revision": None} | values if part == "SentenceEncoder" else values
 
 
-class _ModelEncoder(Encoder):
+class ModelEncoder(Encoder):
     def __init__(self, label_names: tuple[str, ...] | None) -> None:
         super().__init__()
         self._label_names = label_names
