@@ -1,5 +1,6 @@
 """Array types, and the checks that turn what a caller gives into them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ Indices = NDArray[np.integer]
 Binary = NDArray[np.int32]
 
 _MOST_DENSE_ENTRIES = 2**26
+MOST_DENSE_COLUMNS = 2**16  # beyond it, as with hashed features, even a few dense rows take seconds and gigabytes
 _FINITE = "every value must be finite; impute or remove it"
 
 
@@ -41,7 +43,7 @@ def as_features(values: Any, *, keep_sparse: bool) -> Any:
 
 def is_too_large_when_dense(values: Any) -> bool:
     """Whether a sparse matrix must stay so even where code is simpler on a dense one, which it copies several times."""
-    return bool(issparse(values) and values.shape[0] * values.shape[1] > _MOST_DENSE_ENTRIES)
+    return issparse(values) and (math.prod(values.shape) > _MOST_DENSE_ENTRIES or values.shape[1] > MOST_DENSE_COLUMNS)
 
 
 def as_binary(values: Any, name: str) -> Binary:

@@ -27,6 +27,8 @@ from pmlbench.blocks.types import Auto, Count, Floats, NonNegative, Positive, Tr
 from .rounds import Head, Solution, solve
 
 _SOLVER_KEYS = ("rounds", "multiplier", "competition", "coupling", "rate_per_label")
+# Up to this size, sparse rows are padded exactly as dense ones. Beyond it, their coordinates count as the features.
+_MOST_EXACT_ENTRIES = 2**26
 
 
 @pmlbench.register("pml-em")
@@ -124,9 +126,14 @@ class PMLEM(pmlbench.DeepMethod):
     def _start(self, epoch: pmlbench.Epoch) -> None:
         candidates = epoch.candidates.cpu()
         folds = random_folds(len(candidates), self.settings_.folds, self.settings_.random_state)
-        space = None if self.state_.wide_features is None else RowSpace(self.state_.wide_features)
-        solution = self.cross_fit(epoch.features() if space is None else space.coordinates, candidates, folds)
-        head = solution.head if space is None else solution.head.on_features(space)
+        if (wide := self.state_.wide_features) is None:
+            solution = self.cross_fit(epoch.features(), candidates, folds)
+            head = solution.head
+        else:
+            space, settings = RowSpace(wide), {key: getattr(self.settings_, key) for key in _SOLVER_KEYS}
+            width = wide.shape[1] if wide.shape[0] * wide.shape[1] <= _MOST_EXACT_ENTRIES else None
+            solution = solve(space.coordinates, Evidence(candidates), folds, width=width, **settings)
+            head = solution.head.on_features(space)
         self.state_.posteriors.copy_(solution.posteriors)
         if isinstance(self.model_.head, Head):
             self.model_.head.load_state_dict(head.to(self.state_.posteriors.device).state_dict())

@@ -52,9 +52,13 @@ def solve(
     competition: bool,
     coupling: float,
     rate_per_label: bool,
+    width: int | None = None,
 ) -> Solution:
-    """Run EM once without each fold. The runs share a link and rates, which only ever see scores out of fold."""
-    rows = UnitRows(features.shape[1]).fit(features)
+    """Run EM once without each fold. The runs share a link and rates, which only ever see scores out of fold.
+
+    `width` counts the features, where `features` are only their coordinates.
+    """
+    rows = UnitRows(features.shape[1]).fit(features, width)
     ridges, candidates = FoldRidges(rows(features), folds), evidence.candidates
     targets = evidence.first_targets()
     strength = multiplier * ridges.best_strength(targets)

@@ -51,10 +51,10 @@ class UnitRows(nn.Module):
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("padding", torch.ones(()))
 
-    def fit(self, features: torch.Tensor) -> "UnitRows":
-        """Take the mean and the padding from the training rows [n, d]."""
+    def fit(self, features: torch.Tensor, width: int | None = None) -> "UnitRows":
+        """Take the mean and the padding from the training rows [n, d], which may be coordinates of `width` features."""
         variances, self.mean = torch.var_mean(features, dim=0, correction=0)
-        self.padding = _PSEUDO_FEATURES * variances.mean() + _TINY
+        self.padding = _PSEUDO_FEATURES * variances.mean() * (len(variances) / (width or len(variances))) + _TINY
         return self
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:

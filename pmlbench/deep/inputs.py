@@ -11,7 +11,7 @@ from scipy.sparse import issparse
 from sklearn.preprocessing import StandardScaler
 from torch import nn
 
-from pmlbench.arrays import Indices, as_features, as_finite, is_too_large_when_dense
+from pmlbench.arrays import MOST_DENSE_COLUMNS, Indices, as_features, as_finite, is_too_large_when_dense
 from pmlbench.blocks.devices import send
 from pmlbench.blocks.encoders import Standardizer, one_token
 from pmlbench.deep import augment
@@ -31,7 +31,6 @@ class Inputs:
     """Some rows of an array, which may be memory-mapped and larger than memory."""
 
     track: ClassVar[Track]
-    scoring_batch_size: ClassVar[int] = 128
 
     def __init__(self, array: NDArray[Any]) -> None:
         self.array = array
@@ -48,6 +47,10 @@ class Inputs:
     @property
     def row_shape(self) -> tuple[int, ...]:
         return self.array.shape[1:]
+
+    @property
+    def scoring_batch_size(self) -> int:
+        return 128
 
     def read(self) -> NDArray[Any]:
         return self.array[self.rows]
@@ -93,6 +96,11 @@ class FeatureRows(TokenRows):
 
     track: ClassVar[Track] = "tabular"
 
+    @property
+    def scoring_batch_size(self) -> int:
+        """Very wide rows are scored a few at a time, since a batch is dense."""
+        return 2 if self.row_shape[0] > MOST_DENSE_COLUMNS else super().scoring_batch_size
+
     def read(self) -> NDArray[Any]:
         """Sparse rows become dense a batch at a time."""
         values: Any = self.array[self.rows]
@@ -137,11 +145,14 @@ class ImageRows(Inputs):
     """Pixels [n, H, W, 3], with the pretrained backbone that is fine-tuned on them."""
 
     track: ClassVar[Track] = "finetune"
-    scoring_batch_size: ClassVar[int] = 32
 
     def __init__(self, pixels: NDArray[np.uint8], backbone: Backbone) -> None:
         super().__init__(pixels)
         self.backbone = backbone
+
+    @property
+    def scoring_batch_size(self) -> int:
+        return 32
 
     def encoder(self, *, standardize: bool, tokenizer: Tokenizer = one_token) -> tuple[nn.Module, int]:
         return self.backbone.encoder(), self.backbone.token_shape[1]

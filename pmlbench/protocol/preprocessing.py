@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from pmlbench.arrays import Floats, Indices, known_means
+from pmlbench.arrays import MOST_DENSE_COLUMNS, Floats, Indices, known_means
 from pmlbench.errors import InputError
 
 _SPARSE_SHARE = 0.25  # of non-zero entries; the development sets have under 0.08 or over 0.99
@@ -32,7 +32,7 @@ class Scaler:
     def __call__(self, rows: Any) -> Any:
         from sklearn.preprocessing import normalize  # slow to import, and reports import this package
 
-        if issparse(rows) and self.rule in ("unit", "none"):
+        if (issparse(rows) and self.rule in ("unit", "none")) or (self.rule == "unit" and _is_wide_and_sparse(rows)):
             values = csr_array(rows, dtype=np.float64)
         else:
             rows = dense(rows)
@@ -59,6 +59,10 @@ class TableReader:
 
 def table_reader(features: Any, rows: Indices, scaling: str, *, keep_sparse: bool) -> TableReader:
     """Fit the scaling on `rows`. With `keep_sparse`, mostly zero features come as a CSR array where it allows."""
+    if _is_wide_and_sparse(features):
+        compact = csr_array(features)  # so that no dense copy is made
+        if scaling == "unit" or (scaling == "auto" and _shares_a_scale(abs(compact[rows]).max(axis=0).toarray())):
+            features = compact
     fitted = features[rows]
     scaler = fit_scaling(fitted, scaling)
     if keep_sparse and scaler.rule == "unit" and not issparse(features) and _is_mostly_zero(fitted):
@@ -102,9 +106,19 @@ def _suitable_rule(features: Any) -> str:
         return "standard"
     if issparse(features):  # centring would make it dense
         return "unit"
-    largest = np.fmax.reduce(abs(features))
+    return "unit" if _shares_a_scale(np.fmax.reduce(abs(features))) else "standard"
+
+
+def _shares_a_scale(largest: Floats) -> bool:
+    """Judge the columns by the largest magnitude [d] in each."""
     used = largest[largest > 0]
-    return "standard" if len(used) and used.max() > _WIDEST_SPREAD * np.median(used) else "unit"
+    return not (len(used) and used.max() > _WIDEST_SPREAD * np.median(used))
+
+
+def _is_wide_and_sparse(features: Any) -> bool:
+    """Whether a dense array is better worked on as a sparse one, which can hold no missing value."""
+    is_wide = not issparse(features) and features.shape[1] > MOST_DENSE_COLUMNS
+    return is_wide and _is_mostly_zero(features) and not np.isnan(features.max())
 
 
 def _is_mostly_zero(features: Any) -> bool:
