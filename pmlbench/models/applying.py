@@ -10,7 +10,7 @@ import pandas as pd
 
 from pmlbench.data.formats.cells import is_image_name
 from pmlbench.data.image_lists import list_images
-from pmlbench.data.images import ImageFiles, Images
+from pmlbench.data.images import Images, images_of
 from pmlbench.data.sources import DataOptions, is_named, load_dataset, locate
 from pmlbench.data.table import Schema
 from pmlbench.data.texts import Texts
@@ -79,7 +79,9 @@ def _read_inputs(model: Model, name: str, options: DataOptions) -> tuple[Any, tu
     if isinstance(preparation, TextPreparation):
         return read_texts(path, preparation.column, options.table)
     found = list_images(path, options.table)
-    if options.skip_broken and (faults := ImageFiles([*found.values()]).faults()):
+    if options.skip_broken and (faults := images_of([*found.values()]).faults()):
         logger.warning("Leaving out %s that cannot be read.", counted(len(faults), "image"))
         found = {key: file for row, (key, file) in enumerate(found.items()) if row not in faults}
-    return [*found.values()], tuple(found)
+        if not found:
+            raise InputError(f"{path} has no image that can be read; restore them, or give others.")
+    return images_of([*found.values()]), tuple(found)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
@@ -89,6 +89,12 @@ class SentenceEncoder:
         if self.revision == "":
             self.name, pinned = name_and_revision(self.name)
             self.revision = pinned or current_revision(self.name)
+
+    @classmethod
+    def of(cls, identity: str, place: str | None = None) -> Self:
+        """Return the encoder of a run's `identity`, which is at `place` or else goes by its name."""
+        name, revision = name_and_revision(identity)
+        return cls(name_and_revision(place or name)[0], revision)
 
     @property
     def identity(self) -> str:

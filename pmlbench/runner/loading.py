@@ -20,7 +20,7 @@ from pmlbench.deep.inputs import ImageRows, TokenRows
 from pmlbench.method import Method
 from pmlbench.protocol.identity import Protocol
 from pmlbench.protocol.preprocessing import TableReader, table_reader
-from pmlbench.protocol.pretrained_encoders import load_encoder, name_and_revision
+from pmlbench.protocol.pretrained_encoders import load_encoder
 from pmlbench.protocol.splits import Preprocessing, Reader
 from pmlbench.protocol.text_features import SentenceEncoder, TfIdf, fit_tfidf
 from pmlbench.runner.job import DataLocation
@@ -64,9 +64,7 @@ def preprocessing(
     if isinstance(source, Texts):
         if protocol.text_features is None:
             return lambda rows: TableReader(source, _tfidf(source, tuple(rows.tolist())), sparse)
-        name, revision = name_and_revision(protocol.text_features)
-        place = name_and_revision(location.text_encoder or name)[0]
-        embeddings = SentenceEncoder(place, revision).cached(source, str(device))
+        embeddings = SentenceEncoder.of(protocol.text_features, location.text_encoder).cached(source, str(device))
         return lambda _: TableReader(embeddings, np.asarray)
     if not isinstance(source, Images):
         scaling = method.authors_scaling or protocol.scaling or "none"
