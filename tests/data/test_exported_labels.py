@@ -187,6 +187,13 @@ def test_what_cannot_be_votes_is_refused(column, options, message):
         pmlbench.read_table(pd.DataFrame({"x": range(12), "a": column * 4, "b": [2, 0, 1] * 4}), **options)
 
 
+def test_a_row_of_totals_is_not_taken_for_votes():
+    Path("a.csv").write_text("text,a,b\n" + "soup,2,0\nbill,0,1\n" * 6 + "All,12,6\n")
+
+    with pytest.raises(InputError, match=r"line 14.*adds up the votes"):
+        pmlbench.read_table("a.csv", candidates=-2, text="text")
+
+
 @pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.parquet", "map.parquet"])
 @pytest.mark.parametrize("kind", [float, bool])
 @pytest.mark.parametrize("whole", [True, False], ids=["every label", "only those present"])

@@ -67,6 +67,12 @@ def test_a_data_frame_may_be_grouped_by_its_texts():
     assert pmlbench.read_table(frame, text="text", group="text").groups.tolist() == [0, 1, 0]
 
 
+def test_spellings_of_one_value_are_one_group():
+    frame = pd.DataFrame({"x": 1, "labels": "a", "who": ["Zoé Li", "zoe\u0301  li", 7, 7.0, "07"]})
+
+    assert pmlbench.read_table(frame, group="who").groups.tolist() == [0, 0, 1, 1, 2]
+
+
 def test_a_test_file_must_have_the_group_column():
     FRAME.to_csv("train.csv", index=False)
     FRAME.drop(columns="who").to_csv("test.csv", index=False)

@@ -117,7 +117,7 @@ def _refuse_rejected(sheet: Spreadsheet, chosen: list[list[int]]) -> None:
     for index in (index for index, name in enumerate(sheet.names) if fold(name) == "answer" and [index] not in chosen):
         answers = [*map(fold, sheet.cells(index))]
         refused = [row for row, answer in enumerate(answers) if answer in ("reject", "ignore")]
-        if refused and set(answers) <= {"accept", "reject", "ignore", ""}:
+        if refused and 2 * (len(refused) + answers.count("accept")) > len(answers) - answers.count(""):
             raise InputError(
                 f'{sheet.place(index)(refused[0])}: found "{answers[refused[0]]}", which in Prodigy\'s export means '
                 "that the row's label was not accepted; give one row for each input, with all its accepted labels "

@@ -78,7 +78,9 @@ def group_numbers(values: Sequence[str], place: Place) -> Indices:
         if name in NOTHING:
             found = f'"{name}", which means missing' if name else "nothing"
             raise InputError(f"{place(row)}: found {found}, but --group needs a value on every row; give it one.")
-    return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
+    # Two groups that are joined do no harm, but one that is parted leaks. So "Ann" is "ann", and 7.0 is 7.
+    keys = (re.sub(r"^(-?\d+)\.0+$", r"\1", fold(name)) for name in names)
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
 
 
 def unused_beside_text(names: Sequence[str]) -> list[str]:

@@ -25,7 +25,7 @@ _WRAPPERS = re.compile(r"(\w+\.)?(array|tensor|list|tuple|(frozen)?set|dict_keys
 _NOT_FLAT = re.compile(r"[][(){}<>=\\]|\.\.\.|…|: |(^|[ ,])('|(nan|NaN|None|null|NULL)($|[ ,]))")
 _MAPPING = re.compile(r"(^|,)_:|:(-?\d(\.\d+)?|true|false)(,|$)")  # {a:1,b:0}, but not {GO:0005634,lang:en}
 _UNPARSED = re.compile(r"""[\[{]\\?['"]|"=>|\bdtype: """)  # as in deque(['a']), PostgreSQL's hstore, a pandas series
-_NO_FLAT_LIST = "is not a whole, flat list of names or of 0 and 1; write it like ['sun', 'sea'] or [1, 0]"
+_NO_FLAT_LIST = "is not a whole, flat list of names or of 0 and 1; write it like ['sun'], [1, 0] or {'sun': 1}"
 
 
 @dataclass(frozen=True)

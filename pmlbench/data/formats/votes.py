@@ -20,6 +20,8 @@ def any_vote(matrix: NDArray[Any], place: Callable[[int, int], str]) -> NDArray[
     counted = (matrix > 1).any()
     if not graded.any() or (counted and matrix.shape[1] == 1):  # one column of numbers is likelier a class a row
         return matrix
+    if len(matrix) > _FEW_ROWS and counted and np.allclose(matrix[-1], matrix[:-1].sum(axis=0), rtol=0.01):
+        raise InputError(f"{place(len(matrix) - 1, 0)}: this row adds up the votes of all the others; remove it.")
     wrong = ~np.isfinite(matrix) | (matrix < 0) | (counted & (matrix != np.floor(matrix)))
     if wrong.any():
         row, column = np.argwhere(wrong)[0]
