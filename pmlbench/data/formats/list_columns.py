@@ -71,10 +71,8 @@ def _are_vectors(lists: list[list[str]]) -> bool:
     """Lists of names repeat no item, and are not all fractions. A vector with a flaw counts, so as to be refused."""
     words = set().union(*lists)
     could_be_votes = len(set(map(len, lists))) == 1 and None not in map(value_of, words) and 0 in map(value_of, words)
-    if (could_be_votes or is_yes_or_no(words)) and any(
-        map(_repeats, lists)
-    ):  # as in [2, 3, 2], or PostgreSQL's {t,f,t}
-        return True
+    if (could_be_votes or is_yes_or_no(words)) and any(map(_repeats, lists)):
+        return True  # as for [2, 0, 2], or PostgreSQL's {t,f,t}
     small = {item for item in words if (value := value_of(item)) is not None and abs(value) <= 1}
     bounded = [len(items) > 1 and small.issuperset(items) for items in lists]
     repeating = [_repeats(items) and not small.isdisjoint(items) for items in lists]
