@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from torch import nn
+
 import pmlbench
 
 
@@ -38,6 +40,7 @@ class CleanBCE(BCE):
     def is_oracle(self) -> bool:
         return True
 
-    def setup(self, task: pmlbench.Task) -> None:
+    def build_model(self, task: pmlbench.Task) -> nn.Module:
         assert task.labels is not None  # `fit` refuses an oracle that is given none
-        task.candidates.copy_(task.labels)  # in place, so that the warm start sees the clean labels too
+        task.candidates.copy_(task.labels)  # here, since the warm start comes before `setup`
+        return super().build_model(task)

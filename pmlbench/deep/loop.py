@@ -18,7 +18,6 @@ from pmlbench.deep.hooks import Phase, View
 from pmlbench.deep.inputs import as_inputs
 from pmlbench.deep.optimization import flushed_denormals, rate_factor
 from pmlbench.deep.stepping import Stepper
-from pmlbench.deep.warm_start import start_head
 from pmlbench.errors import TrainingError
 from pmlbench.monitor import Monitor
 
@@ -44,21 +43,18 @@ class Loop:
     phase: Phase
     number: int
 
-    def __init__(self, stepper: Stepper, monitor: Monitor, seed: int) -> None:
+    def __init__(self, stepper: Stepper, monitor: Monitor, seed: int, start: dict[str, Any] | None = None) -> None:
+        """`start` holds the head's weights after the warm start, if there was one."""
         self.position, self.candidates = Position(), stepper.candidates
         self._stepper, self._method, self._monitor, self._seed = stepper, stepper.method, monitor, seed
         self._best_weights: dict[str, Any] = {}
-        self._phases = list(self._method.phases())
-        # A method whose first phase has a closed form starts its head itself, and so does one with a model of its own.
-        starts = self._method.core_setting("warm_start") and isinstance(stepper.model, EncoderAndHead)
-        self._first = int(starts and bool(self._phases) and self._phases[0].trains)  # the method's first phase
+        self._phases, self._start = list(self._method.phases()), start
+        # The warm start counts as an epoch, unless the method's first phase sets the weights in closed form.
+        self._first = int(start is not None and bool(self._phases) and self._phases[0].trains)  # the method's own
         self._phases[:0] = [WARM_START] * self._first
 
     def run(self) -> None:
-        """Train from the monitor's checkpoint or from the start, and leave the best weights in place."""
-        if checkpoint := self._monitor.load():
-            self._resume(checkpoint)
-            del checkpoint  # a copy of all weights and moments
+        """Train through the phases that are left, and leave the best weights in place."""
         for phase in self._phases[self.position.phase :]:
             self._run_phase(phase)
         if not self._best_weights:
@@ -108,16 +104,11 @@ class Loop:
         self._method.history_.append({"phase": self.phase.name, "epoch": self.number})
         with seeded(self._stepper.device, self._seed, 1 + self.position.phase, self.number) as generator:
             self._stepper.model.train()
-            trained = self._start(generator) if self.phase is WARM_START else self._pass(generator, most)
+            trained = {} if self.phase is WARM_START else self._pass(generator, most)
             score = self._monitor.score(self._predict)
         self._method.log(**trained, selection_score=score)
         self._select(score)
         self.position.epochs = self.number
-
-    def _start(self, generator: np.random.Generator) -> dict[str, float]:
-        start_head(self._stepper, self._monitor, generator)
-        self._stepper.reset_average()
-        return {}
 
     def _pass(self, generator: np.random.Generator, most: int) -> dict[str, float]:
         self._method.before_epoch(self)
@@ -167,9 +158,10 @@ class Loop:
             "history": self._method.history_,
             "stepper": self._stepper.state_dict(),
             "best": self._best_weights,
+            "start": self._start,  # so that `setup` sees the same model when the fit resumes
         }
 
-    def _resume(self, checkpoint: dict[str, Any]) -> None:
+    def resume(self, checkpoint: dict[str, Any]) -> None:
         self.position = Position(**checkpoint["position"])
         self._method.history_ = checkpoint["history"]
         self._stepper.load_state_dict(checkpoint["stepper"])

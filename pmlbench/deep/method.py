@@ -32,6 +32,7 @@ from pmlbench.deep.loop import Loop
 from pmlbench.deep.optimization import build_optimizer
 from pmlbench.deep.sparse_layer import use_sparse_layer
 from pmlbench.deep.stepping import Stepper
+from pmlbench.deep.warm_start import WarmStart
 from pmlbench.errors import InputError
 from pmlbench.hyperparameters import (
     Auto,
@@ -136,7 +137,7 @@ class DeepMethod(Method):
         return [Phase("training")]
 
     def setup(self, task: Task) -> None:
-        """Assign to `self.state_` whatever the method keeps. The model exists, and both are still on the CPU."""
+        """Assign to `self.state_` whatever the method keeps. The model has had its warm start, and is on the CPU."""
 
     def before_epoch(self, epoch: Epoch) -> None:
         """Act before a training pass."""
@@ -240,8 +241,13 @@ class DeepMethod(Method):
             kept, held = hold_out(len(inputs), seed, _groups(inputs, groups))
             monitor = Monitor(inputs[held], candidates[held])
             inputs, candidates, labels = inputs[kept], candidates[kept], None if labels is None else labels[kept]
-        stepper = prepare(self, inputs, candidates, choose_device(self.device), seed, label_names, labels)
-        loop = Loop(stepper, monitor, seed)
+        checkpoint = monitor.load()
+        start = WarmStart(monitor, checkpoint.get("start") if checkpoint else None)
+        stepper = prepare(self, inputs, candidates, choose_device(self.device), seed, label_names, labels, start)
+        loop = Loop(stepper, monitor, seed, start.weights)
+        if checkpoint:
+            loop.resume(checkpoint)
+            del checkpoint  # a copy of all weights and moments
         loop.run()
         self.model_ = stepper.predictor.eval()
         self.selected_ = loop.position.selected
@@ -287,6 +293,7 @@ def prepare(
     seed: int,
     label_names: Sequence[str] | None = None,
     labels: Binary | None = None,
+    start: WarmStart | None = None,
 ) -> Stepper:
     """Settle the settings, build the model and the state, and put them on `device`."""
     method.settings_ = settings = SimpleNamespace(**method.resolve(inputs.track) | {"random_state": seed})
@@ -303,6 +310,8 @@ def prepare(
         method.sparse_layer_ = not settings.standardize and SparseRows.suit(inputs) and use_sparse_layer(method.model_)
         if method.sparse_layer_:
             inputs = SparseRows(inputs.array)[inputs.rows]
+        if start:
+            start(method, task, inputs, device)
         method.setup(task)
         return Stepper(method, task, inputs, device, settings.precision)
 

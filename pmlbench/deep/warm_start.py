@@ -7,9 +7,11 @@ Ridge predicts the candidates, which is far from the optimum of most other losse
 head on the same features, with its own loss. A decoder would only memorise the false candidates there.
 """
 
+import copy
 import math
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -22,11 +24,12 @@ from pmlbench.blocks.design import Design
 from pmlbench.blocks.heads import EncoderAndHead, LinearHead, Output
 from pmlbench.blocks.least_squares import LeastSquares
 from pmlbench.blocks.losses import weighted_bce
+from pmlbench.blocks.seeding import seeded
 from pmlbench.deep.batches import cut, logits_of
 from pmlbench.deep.features import pool_to_grid
+from pmlbench.deep.hooks import Task, Trainable
 from pmlbench.deep.inputs import Inputs, TokenRows
 from pmlbench.deep.optimization import rate_factor
-from pmlbench.deep.stepping import Stepper
 from pmlbench.errors import TrainingError
 from pmlbench.method import fit_method
 from pmlbench.monitor import Monitor
@@ -41,10 +44,14 @@ _LEAST_SHARE = 0.01  # a label that is never or always a candidate has no log-od
 class _GridPooling(nn.Module):
     """Its "logits" are the tokens, pooled to a small grid."""
 
+    def __init__(self, grid: int) -> None:
+        super().__init__()
+        self._grid = grid
+
     def forward(self, tokens: torch.Tensor) -> Output:
         side = math.isqrt(tokens.shape[1])
-        is_large_map = side > _GRID and side**2 == tokens.shape[1]
-        return Output(logits=pool_to_grid(tokens.float(), side, _GRID) if is_large_map else tokens)
+        is_large_map = side > self._grid and side**2 == tokens.shape[1]
+        return Output(logits=pool_to_grid(tokens.float(), side, self._grid) if is_large_map else tokens)
 
 
 class _TokenMonitor(Monitor):
@@ -57,38 +64,61 @@ class _TokenMonitor(Monitor):
         return self._monitor.score(lambda images: predict(TokenRows(self._encode(images).numpy())))
 
 
-def start_head(stepper: Stepper, monitor: Monitor, generator: np.random.Generator) -> None:
+@dataclass
+class WarmStart:
+    """Starts a method's head before its `setup`, so that what the method copies or keeps is the started model."""
+
+    monitor: Monitor
+    weights: dict[str, torch.Tensor] | None = None  # the started head's, from a checkpoint or from this fit
+
+    def __call__(self, method: Trainable, task: Task, inputs: Inputs, device: torch.device) -> None:
+        model = method.model_
+        if not method.core_setting("warm_start") or not isinstance(model, EncoderAndHead):
+            return
+        if self.weights is None:
+            with seeded(device, method.settings_.random_state, 1, 1) as generator:
+                _start_head(method, task, inputs, device, self.monitor, generator)
+            self.weights = copy.deepcopy(model.cpu().head.state_dict())
+        model.head.load_state_dict(self.weights)
+
+
+def _start_head(
+    method: Trainable,
+    task: Task,
+    inputs: Inputs,
+    device: torch.device,
+    monitor: Monitor,
+    generator: np.random.Generator,
+) -> None:
     """Fit the model's head to the candidates, and leave its encoder as it is."""
-    method, model, candidates = stepper.method, stepper.model, stepper.candidates
-    assert isinstance(model, EncoderAndHead)
-    pooling = EncoderAndHead(model.encoder, _GridPooling())
+    model: Any = method.model_.to(device)
+    is_linear = type(model.head) is LinearHead
+    has_twin = inputs.track == "finetune" and method.settings_.head == "linear" and is_linear
+    pooling = EncoderAndHead(model.encoder, _GridPooling(1 if is_linear and not has_twin else _GRID))
 
     def encode(inputs: Inputs) -> torch.Tensor:
         blocks = cut(np.arange(len(inputs)), _BLOCK_ROWS)
-        return torch.cat([logits_of(pooling, inputs[rows], stepper.device, "float32").half().cpu() for rows in blocks])
+        return torch.cat([logits_of(pooling, inputs[rows], device, "float32").half().cpu() for rows in blocks])
 
-    tokens = encode(stepper.inputs)
-    if stepper.inputs.track == "finetune" and method.settings_.head == "linear" and type(model.head) is LinearHead:
+    tokens = encode(inputs)
+    if has_twin:
         try:
-            model.head.load_state_dict(_twins_head(stepper, tokens, _TokenMonitor(monitor, encode)).state_dict())
+            model.head.load_state_dict(_twins_head(method, task, tokens, _TokenMonitor(monitor, encode)).state_dict())
             return
         except (MemoryError, torch.OutOfMemoryError, TrainingError):
             raise
         except Exception as error:  # a plugin may be written for pixels alone, and can fail on tokens in any way
             message = f"the method cannot train on frozen features ({error!r}), so its head starts from ridge alone."
             warnings.warn(message, stacklevel=2)
-    fit_head(model.head, tokens, candidates, generator)
+    fit_head(model.head, tokens, task.candidates.to(device), generator)
 
 
-def _twins_head(stepper: Stepper, tokens: torch.Tensor, monitor: Monitor) -> nn.Module:
+def _twins_head(method: Trainable, task: Task, tokens: torch.Tensor, monitor: Monitor) -> nn.Module:
     """Return the head that the method trains on the frozen `tokens`."""
-    twin, names = stepper.method.frozen_twin(), stepper.method.label_names_
-    candidates, labels = (
-        stepper.candidates.numpy(force=True),
-        None if stepper.labels is None else stepper.labels.numpy(),
-    )
+    twin, labels = method.frozen_twin(), None if task.labels is None else task.labels.numpy()
     with warnings.catch_warnings(record=True) as caught:
-        fit_method(twin, TokenRows(tokens.numpy()), candidates, labels, monitor=monitor, label_names=names)
+        rows = TokenRows(tokens.numpy())
+        fit_method(twin, rows, task.candidates.numpy(), labels, monitor=monitor, label_names=task.label_names)
     for warning in caught:  # the twin's history is not kept, so nothing else would explain them
         warnings.warn(f"in the warm start, {warning.message}", warning.category, stacklevel=2)
     if twin.model_.encoder.state_dict():

@@ -1,5 +1,6 @@
 """The fine-tuning recipe that all deep methods share."""
 
+import copy
 import itertools
 import warnings
 from pathlib import Path
@@ -13,6 +14,7 @@ import pmlbench
 from pmlbench.authoring.conformance import Recorder
 from pmlbench.blocks.heads import DecoderHead, EncoderAndHead
 from pmlbench.deep.backbones import Backbone, RandomPatches
+from pmlbench.deep.checkpoints import unpack
 from pmlbench.deep.inputs import ImageRows
 from pmlbench.deep.warm_start import fit_head, ridge_logits
 
@@ -176,7 +178,7 @@ def test_pml_mds_start_reads_the_same_few_clean_rows(images, candidates, labels)
 
     Watched(epochs=1, clean_rows=10, random_state=0).fit(images, candidates, labels=labels)
 
-    whole, start = slots
+    start, whole = slots
     assert torch.equal(whole, start)
 
 
@@ -247,6 +249,27 @@ def test_a_fit_resumes_after_the_start(images, candidates):
 
     for epochs in (1, 2):
         np.testing.assert_array_equal(scores(Recorder(whole.checkpoints[:epochs])), expected)
+
+
+class Keeper(pmlbench.DeepMethod):
+    def setup(self, task):
+        self.state_.teacher = copy.deepcopy(self.model_).requires_grad_(False)
+        self.state_.register_buffer("anchor", next(self.model_.head.parameters()).detach().clone(), persistent=False)
+
+
+@pytest.mark.parametrize("head", ["linear", "decoder"])
+@pytest.mark.parametrize("resumed", [False, True])
+def test_what_setup_copies_is_the_started_model(images, candidates, head, resumed):
+    settings = {"epochs": 1, "random_state": 0, "head": head, "width": 8, "hidden": 8}
+    whole = Recorder([])
+    method = Keeper(**settings).fit(images, candidates, monitor=whole)
+    started = unpack(whole.checkpoints[0])["stepper"]["weights"]["model"]
+
+    if resumed:
+        method = Keeper(**settings).fit(images, candidates, monitor=Recorder(whole.checkpoints))
+
+    torch.testing.assert_close(method.state_.teacher.state_dict(), started)
+    assert torch.equal(method.state_.anchor, started[f"head.{next(method.model_.head.named_parameters())[0]}"])
 
 
 @pytest.mark.parametrize(("rule", "epochs"), [("phase", 4), ("run", 1)])
