@@ -43,6 +43,7 @@ METHODS = _group(
     trials=(int, "N", "Each method's tuning budget; the first trial is its defaults. Default: 1."),
     sweep=(list[str], "METHOD.KEY=A,B", "Also run these variants, outside the ranking."),
     tune=(list[str], "METHOD.KEY=A,B", "Search this grid. The largest grid's size is every method's budget."),
+    recorded=(str, "JSON", "The settings and trials of a board's cell, from its command, in place of the defaults."),
     refit=(bool, None, "After selection, fit again on all training rows."),
     keep_stale=(bool, None, "Keep a plugin's runs although its file has changed."),
     force=(bool, None, "Do every run again, even a finished one."),

@@ -26,9 +26,11 @@ from pmlbench.protocol.selection import check_rule
 from pmlbench.protocol.splits import check_pooled_candidates, check_splits
 from pmlbench.protocol.text_features import TFIDF, SentenceEncoder
 from pmlbench.registry import create
+from pmlbench.report.commands import as_words, protocol_flags
 from pmlbench.runner import loading
 from pmlbench.runner.job import DataLocation, Job, from_plugins
 from pmlbench.runner.namesakes import telling_path
+from pmlbench.runner.recorded import as_recorded
 from pmlbench.runner.source_code import is_built_in, source_digest
 from pmlbench.runner.suite import Suite
 from pmlbench.runner.variants import Configuration, budget, configurations, resolved
@@ -65,6 +67,8 @@ def check(suite: Suite) -> None:
 
 def arrange(suite: Suite, jobs: list[Job]) -> list[Job]:
     """Drop repeats, take the shard, and keep a warm-up's key only where several jobs share it."""
+    if suite.recorded is not None:
+        jobs = as_recorded(suite, suite.recorded, jobs)
     jobs = shard(suite, list({job.spec.id: job for job in jobs}.values()))
     sharers = Counter(job.warm_up for job in jobs)
     return [job if sharers[job.warm_up] > 1 else job.model_copy(update={"warm_up": None}) for job in jobs]
@@ -255,14 +259,12 @@ def _arguments(suite: Suite, name: str, spec: Spec, config: Configuration, metho
         "dataset": name if name in sources else _file_name(name, spec),
         "test_file": section.test_file and section.test_file.name,
         **reading,
-        **protocol.model_dump(include={"track", "backbone", "image_size", "grid", "scaling", "selection"}),
-        **protocol.model_dump(include={"selection_metric", "refit"}, exclude_defaults=True),
-        "text_features": protocol.text_features and protocol.text_features.partition("@")[0],
+        **protocol_flags(protocol),
         "normalization": "none" if protocol.backbone and suite.normalization == "none" else None,
         "noise": spec.problem.noise,
         "method": [config.method.name],
     }
-    words = [_word(key, value) for key, value in flags.items() if value is not None]
+    words = as_words(flags)
     for key, value in config.fixed.items():
         is_path = key in method.files() or Path(str(value)).is_absolute()
         words.append(f"--set={key}={Path(str(value)).name if is_path else show(value)}")
@@ -275,8 +277,3 @@ def _arguments(suite: Suite, name: str, spec: Spec, config: Configuration, metho
 def _file_name(name: str, spec: Spec) -> str:
     """A data set with a namesake is known by the end of its path."""
     return spec.problem.dataset if "/" in spec.problem.dataset else Path(name).absolute().name
-
-
-def _word(key: str, value: object) -> str:
-    flag = f"--{key.replace('_', '-')}"
-    return flag if value is True else f"{flag}={join_list(value) if isinstance(value, list) else value}"

@@ -12,17 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from pmlbench.blocks.devices import choose_device
-from pmlbench.digests import digest_file
 from pmlbench.draws import permutation
 from pmlbench.errors import InputError
-from pmlbench.protocol.identity import CORE_VERSION
-from pmlbench.registry import create, methods
+from pmlbench.registry import methods
 from pmlbench.runner import loading, plugins
 from pmlbench.runner.execute import attempt
 from pmlbench.runner.job import DataLocation, Execution, Job
+from pmlbench.runner.recorded import recorded_settings
 from pmlbench.runner.source_code import is_built_in, source_digest
 from pmlbench.runner.suite import DataSection, load_suite
-from pmlbench.runner.variants import resolved
 from pmlbench.store.folder import Store
 from pmlbench.store.record import Record
 
@@ -30,7 +28,6 @@ logger = logging.getLogger(__name__)
 
 # These change smoothly with the scores. A thresholded metric of a small test set jumps when one pair flips.
 COMPARED = ("map", "instance_ap", "ranking_loss", "ece", "brier")
-_DIGEST = "sha256:"
 _READING = {*DataSection.model_fields, "normalization"} - {"noise", "set"}
 
 
@@ -148,39 +145,15 @@ def _location(record: Record, dataset: str, reading: dict[str, Any], options: Re
 
 
 def _job(record: Record, location: DataLocation, options: RerunOptions) -> Job:
-    spec = record.spec
-    if spec.variant.method not in methods:
-        raise InputError(f"the method {spec.variant.method} is not registered; give its file with --plugin.")
-    method = methods.get(spec.variant.method)
-    if (method.version, CORE_VERSION) != (spec.variant.version, spec.protocol.core_version):
-        raise InputError(f"{method.name} has another version now; use the pmlbench that made the runs.")
-    files = {key: value for key, value in spec.parameters.items() if str(value).startswith(_DIGEST)}
-    given = dict(method.added_later) | {key: value for key, value in spec.parameters.items() if key not in files}
-    usual = create(method.name, **given).files()
-    given |= {key: str(_file(record, key, usual.get(key), options)) for key in files}
-    now = resolved(create(method.name, **given), spec.protocol.track)
-    if changed := sorted(
-        key for key in now.keys() | spec.parameters.keys() if now.get(key, ...) != spec.parameters.get(key, ...)
-    ):
-        raise InputError(
-            f"{method.name} no longer takes {changed[0]} as the runs had it, so a rerun would get another name."
-        )
+    names = [value.partition("=")[2] for flag, value in _flags(record) if flag == "set"]
+    places = [folder / name for name in names for folder in (Path(), options.data_root or Path())]
+    given = recorded_settings(record.spec, {}, places)
+    method = methods.get(record.spec.variant.method)
     return Job(
-        spec=spec,
+        spec=record.spec,
         location=location,
         given=given,
         arguments=record.arguments,
         source_digest=source_digest(method),
         built_in=is_built_in(method),
     )
-
-
-def _file(record: Record, key: str, usual: Path | None, options: RerunOptions) -> Path:
-    """Find a file by its digest: among those that the method ships, or by its name here or under the data root."""
-    names = [value.partition("=")[2] for flag, value in _flags(record) if flag == "set" and value.startswith(f"{key}=")]
-    places = [folder / name for name in names for folder in (Path(), options.data_root or Path())]
-    places += sorted(usual.parent.glob(f"*{usual.suffix}")) if usual else []
-    digest = record.spec.parameters[key].removeprefix(_DIGEST)
-    if found := next((path for path in places if path.is_file() and digest_file(path).startswith(digest)), None):
-        return found
-    raise InputError(f"no file here is the {key} that {record.spec.variant.method} had; put it under --data-root.")

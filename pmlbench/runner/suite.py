@@ -137,6 +137,7 @@ class Suite(DataSection):
     text_features: str = TFIDF
     sweep: Assignments = {}
     tune: Assignments = {}
+    recorded: str | None = None  # JSON, from the command of a board's cell
     plugin: Names = []
     calibrate: bool = False
     variants: dict[str, VariantSection] = {}
