@@ -1,11 +1,9 @@
 """From records to tables of comparable runs: a variant a row, a problem a column, a selected trial a seed."""
 
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
 from typing import TypeVar
 
 from pmlbench.digests import digest_json
@@ -52,20 +50,6 @@ class Cell:
         if self.runs or not all(failure.declined for failure in self.failures):
             return None
         return next((failure.cause for failure in self.failures), None)
-
-    def command(self, trials: int) -> str | None:
-        """Return the command that makes these runs, unless they were made outside pmlbench.
-
-        Finished runs are skipped, so one command for each stretch of seeds gives every seed its precision.
-        """
-        arguments = self.trials[0].arguments if self.runs else ()
-        if not arguments:
-            return None
-        commands = []
-        for precision, seeds in groupby(self.runs, lambda seed: self.runs[seed].environment.get("precision")):
-            flags = [f"--seeds={1 + max(seeds)}", f"--trials={trials}", *[f"--precision={precision}"] * bool(precision)]
-            commands.append(shlex.join(["pmlbench", "run", *arguments, *flags]))
-        return " && ".join(commands)
 
 
 @dataclass(frozen=True, eq=False)

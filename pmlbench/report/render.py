@@ -69,7 +69,7 @@ def gather(stores: Sequence[Path], joined: Sequence[Path] = ()) -> list[Entry]:
         if not matching:
             raise InputError(
                 f"no run of {path} has the data, noise, seed and protocol of one of yours; "
-                "run your method with the flags that its index.html gives for a cell."
+                "run your method with the flags that its index.html gives for a cell, less --recorded and --set."
             )
         entries += matching
     chosen: dict[str, Entry] = {}

@@ -10,6 +10,7 @@ from scipy import stats
 
 from pmlbench.report import layout, statistics
 from pmlbench.report.board import tabulate_runs
+from pmlbench.report.commands import command
 from pmlbench.report.metrics import METRICS
 from pmlbench.report.render import Rendering, write_board
 
@@ -182,7 +183,8 @@ def test_by_keyboard_a_cell_opens_beside_the_table_with_its_metric_and_a_command
     for key in ["Tab", "Tab", "Enter"]:
         page.keyboard.press(key)
     expect(details.get_by_role("button", name="Copied")).to_be_focused()
-    assert page.evaluate("navigator.clipboard.readText()") == f"pmlbench run --method={name} --seeds=3 --trials=1"
+    (table,) = tabulate_runs(runs)
+    assert page.evaluate("navigator.clipboard.readText()") == command(table.rows[0].cells[table.columns[0]])
     page.keyboard.press("Escape")
     expect(details).to_be_hidden()
     expect(page.locator("#results tbody td button").first).to_be_focused()

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pmlbench
 from pmlbench.protocol.identity import Problem, Protocol, Spec, Variant
 from pmlbench.report import captions, layout
 from pmlbench.report.board import tabulate_runs
+from pmlbench.report.commands import command
 from pmlbench.report.metrics import METRICS
 from pmlbench.report.writers.markdown import markdown
 from pmlbench.store.folder import Store
@@ -165,7 +167,7 @@ def test_csv_and_json_hold_the_same_figures(cli):
     cell = json.loads(Path("board/leaderboard.json").read_text())["tables"][0]["rows"][0]["cells"][0]
     assert [float(line[f"toy uniform:0.2 {key}"]) for key in ("mean", "std", "seeds")] == [72, 2, 3]
     assert cell["map"] == {"mean": 72, "std": 2, "by_seed": {"0": 70, "1": 72, "2": 74}}
-    assert cell["command"] == "pmlbench run --method=a --seeds=3 --trials=1"
+    assert "--method=a --seeds=3 --trials=1" in cell["command"]
 
 
 def test_joining_a_board_takes_only_the_baselines_that_match(cli):
@@ -235,9 +237,10 @@ def test_seeds_in_different_precisions_are_marked_and_the_command_repeats_them()
     (table,) = tabulate_runs(runs)
 
     assert ranking(runs).notes == ["Its runs differ in precision: bfloat16 and float32."]
-    assert table.rows[0].cells[table.columns[0]].command(1).split(" && ") == [
-        f"pmlbench run --method=a --seeds={seeds} --trials=1 --precision={precision}"
-        for seeds, precision in [(2, "float32"), (3, "bfloat16"), (4, "float32")]
+    parts = re.findall(r'--precision=(\w+) .*?"trials":(.*?),"inputs"', command(table.rows[0].cells[table.columns[0]]))
+    assert [(precision, [*json.loads(trials)]) for precision, trials in parts] == [
+        ("float32", ["0", "1", "3"]),
+        ("bfloat16", ["2"]),
     ]
 
 

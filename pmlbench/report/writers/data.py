@@ -7,6 +7,7 @@ from typing import Any
 from pmlbench import text
 from pmlbench.report import captions
 from pmlbench.report.board import Column, Row, Table
+from pmlbench.report.commands import command, why_no_command
 from pmlbench.report.metrics import Metric, with_partners
 from pmlbench.report.standings import gap_closed, gaps, in_order, mean_ranks, status, summarise
 
@@ -66,7 +67,7 @@ def _table(table: Table, metrics: Sequence[Metric]) -> dict[str, Any]:
             "notes": captions.notes_of(row),
             "mean_rank": {key: _rounded(by_row.get(row)) for key, by_row in ranks.items()},
             "gap_closed": {key: _rounded(by_row.get(row)) for key, by_row in shares.items()},
-            "cells": [_cell(table, row, column, metrics) for column in table.columns],
+            "cells": [_cell(row, column, metrics) for column in table.columns],
         }
         for row in (*in_order(table), *table.swept)
     ]
@@ -80,7 +81,7 @@ def _table(table: Table, metrics: Sequence[Metric]) -> dict[str, Any]:
     }
 
 
-def _cell(table: Table, row: Row, column: Column, metrics: Sequence[Metric]) -> dict[str, Any]:
+def _cell(row: Row, column: Column, metrics: Sequence[Metric]) -> dict[str, Any]:
     cell = row.cells[column]
     return {
         "dataset": column.dataset,
@@ -88,7 +89,8 @@ def _cell(table: Table, row: Row, column: Column, metrics: Sequence[Metric]) -> 
         "folds": column.folds,
         "status": status(row, column),
         "runs": {seed: record.spec.id for seed, record in cell.runs.items()},
-        "command": cell.command(table.trials),
+        "command": command(cell),
+        "why_no_command": why_no_command(cell),
         **{metric.key: _summary(row, column, metric) for metric in metrics},
     }
 

@@ -16,6 +16,7 @@ from pmlbench.hyperparameters import show
 from pmlbench.report import captions, layout, statistics
 from pmlbench.report.about import About
 from pmlbench.report.board import Column, Row, Table
+from pmlbench.report.commands import command, why_no_command
 from pmlbench.report.datasets import datasets_of
 from pmlbench.report.metrics import METRICS, Metric, as_shown, calibrated_partner, is_measured, with_partners
 from pmlbench.report.sections import Section
@@ -138,11 +139,11 @@ def _row(table: Table, row: Row, metrics: Sequence[Metric]) -> dict[str, Any]:
         "settings": [[key, show(value), variant.searched.get(key, "")] for key, value in variant.settings.items()],
         "earlyTrials": [*map(_assignments, variant.early_trials)],
         "machines": layout.machines(row),
-        "cells": [_cell(table, row, column, metrics) for column in table.columns],
+        "cells": [_cell(row, column, metrics) for column in table.columns],
     }
 
 
-def _cell(table: Table, row: Row, column: Column, metrics: Sequence[Metric]) -> dict[str, Any]:
+def _cell(row: Row, column: Column, metrics: Sequence[Metric]) -> dict[str, Any]:
     cell = row.cells[column]
     runs = cell.runs.values()
     by_seed = [summary.by_seed if (summary := summarise(row, column, metric)) else {} for metric in metrics]
@@ -150,7 +151,8 @@ def _cell(table: Table, row: Row, column: Column, metrics: Sequence[Metric]) -> 
         "status": status(row, column),
         "runs": [[run.spec.seed, run.spec.id, _selected(row, run)] for run in runs],
         "values": [[_rounded(values.get(seed)) for seed in cell.runs] for values in by_seed],  # by metric, then by run
-        "command": cell.command(table.trials),
+        "command": command(cell),
+        "whyNoCommand": why_no_command(cell),
         "warning": next((warning for run in runs for warning in run.warnings), None),
         "failures": list(dict.fromkeys(f"Seed {one.spec.seed}: {one.cause}" for one in cell.failures)),
     }

@@ -42,7 +42,7 @@ function cardElements(row) {
 }
 
 function cellElements(view, row, column) {
-  const { runs = [], command, warning, failures } = cellOf(view, row, column);
+  const { runs = [], command, whyNoCommand, warning, failures } = cellOf(view, row, column);
   const metrics = view.table.metrics.filter((one) => [view.metric.key, view.metric.partner].includes(one.key));
   const values = (seed) => metrics.map((metric) => seedsOf(view, row, column, metric).get(seed)?.toFixed(2) ?? "n/a");
   const lines = runs.map(([seed, run, selected]) => [seed, ...values(seed), [selected || "the first trial", element("br"), element("code", null, run)]]);
@@ -52,7 +52,8 @@ function cellElements(view, row, column) {
     list("ul", failures),
     warning && element("p", null, `Warning: ${warning}`),
     ...(command ? [element("h3", null, "Command"), ...commandElements(command)] : []),
-    command && element("p", { class: "caption" }, "The command uses the defaults of your version of pmlbench. To repeat one run with its recorded settings, use ", element("code", null, "pmlbench verify --store BOARD --run RUN"), "."),
+    command && element("p", { class: "caption" }, "The command makes these runs with their recorded settings, or says why your version of pmlbench cannot. To run another method here, change --method, and leave out --recorded and --set."),
+    whyNoCommand && element("p", null, whyNoCommand),
     ...settingsElements(row),
   ];
 }

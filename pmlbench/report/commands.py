@@ -1,0 +1,104 @@
+"""The command that makes a cell's runs again. It is written from their `Spec`s, so it leaves nothing to a default."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from pmlbench.digests import digest_json
+from pmlbench.protocol.identity import CORE_VERSION, Protocol, Spec, Stored, Variant
+from pmlbench.report.board import Cell, grouped
+from pmlbench.store.record import Record
+from pmlbench.text import join_list
+
+_ABSENT = "(absent)"  # a `Spec` leaves out a hyper-parameter that is at its value in `added_later`
+_DIGEST_LENGTH = 8
+
+
+class Recorded(Stored):
+    """What `--recorded` takes: all that a method's defaults and its search would otherwise decide."""
+
+    variant: Variant
+    trials: dict[int, list[dict[str, Any]]]  # by seed: what each trial changes in the variant's settings
+    inputs: str  # a digest of the data and the backbone's weights
+    cell: str
+
+    @classmethod
+    def of(cls, specs: Sequence[Spec]) -> "Recorded":
+        by_seed = grouped(sorted(specs, key=lambda spec: (spec.seed, spec.trial)), lambda spec: spec.seed)
+        trials = {seed: [*map(_changes, group)] for seed, group in by_seed.items()}
+        first = specs[0]
+        return cls(variant=first.variant, trials=trials, inputs=_inputs(first), cell=first.cell[:_DIGEST_LENGTH])
+
+    def parameters(self, seed: int, trial: int) -> dict[str, Any]:
+        changed = self.variant.settings | self.trials[seed][trial]
+        return {key: value for key, value in changed.items() if value != _ABSENT}
+
+    def has_inputs_of(self, spec: Spec) -> bool:
+        return self.inputs == _inputs(spec)
+
+
+def _changes(spec: Spec) -> dict[str, Any]:
+    settings = spec.variant.settings
+    tried = dict.fromkeys(settings, _ABSENT) | spec.parameters
+    return {key: value for key, value in sorted(tried.items()) if value != settings.get(key, _ABSENT)}
+
+
+def _inputs(spec: Spec) -> str:
+    return digest_json([spec.problem.digest, spec.protocol.weights])[:_DIGEST_LENGTH]
+
+
+def why_no_command(cell: Cell) -> str | None:
+    """Return why no command can make the runs that a cell shows."""
+    if not cell.runs:
+        return None
+    protocol = cell.trials[0].spec.protocol
+    if not cell.trials[0].arguments:
+        return "No command can make these runs, since the method ran outside pmlbench."
+    # An encoder without a revision is from the time when long texts were cut.
+    if protocol.core_version != CORE_VERSION or (protocol.text_features and "@" not in protocol.text_features):
+        return "No command can make these runs, since this version of pmlbench no longer has their protocol."
+    return None
+
+
+def command(cell: Cell) -> str | None:
+    """Return the command that makes the runs that a cell shows. It has a part for each of their precisions."""
+    if not cell.runs or why_no_command(cell):
+        return None
+    parts = []
+    for precision, seeds in grouped(cell.runs, lambda seed: cell.runs[seed].environment.get("precision")).items():
+        specs = [entry.spec for entry in (*cell.trials, *cell.failures) if entry.spec.seed in seeds]
+        flags = {
+            "seeds": 1 + max(seeds),
+            "trials": 1 + max(spec.trial for spec in specs),
+            "precision": precision,
+            "recorded": Recorded.of(specs).model_dump_json(exclude_defaults=True),
+        }
+        parts.append(shlex.join(["pmlbench", "run", *_arguments(cell.runs[seeds[0]]), *as_words(flags)]))
+    return " && ".join(parts)
+
+
+def _arguments(record: Record) -> list[str]:
+    """Return the flags of a run's problem, protocol and method. Only the record knows how files were named and read."""
+    spec = record.spec
+    flags = {"folds": spec.problem.folds, "noise": spec.problem.noise, **protocol_flags(spec.protocol)}
+    flags["method"] = [spec.variant.method]
+    replaced = {_flag(key) for key in (*flags, "tune")}  # --recorded holds a grid's trials
+    kept = [word for word in record.arguments if word.partition("=")[0] not in replaced]
+    if spec.problem.groups is None and not any(word.startswith("--group=") for word in kept):
+        kept.append("--group=none")
+    return [*kept, *as_words(flags)]
+
+
+def protocol_flags(protocol: Protocol) -> dict[str, Any]:
+    keys = {"track", "backbone", "image_size", "grid", "scaling", "selection", "selection_metric", "text_features"}
+    return protocol.model_dump(include=keys) | {"refit": protocol.refit or None}
+
+
+def as_words(flags: dict[str, Any]) -> list[str]:
+    """Write flags as `pmlbench run` takes them. None is a flag that is not given."""
+    texts = {key: join_list(value) if isinstance(value, list) else value for key, value in flags.items()}
+    return [_flag(key) if text is True else f"{_flag(key)}={text}" for key, text in texts.items() if text is not None]
+
+
+def _flag(key: str) -> str:
+    return f"--{key.replace('_', '-')}"
