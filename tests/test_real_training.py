@@ -43,7 +43,8 @@ def test_frozen_voc_reaches_its_known_figures(voc):
 
 def test_fine_tuning_on_voc_raises_the_validation_score(voc):
     recipe = {"track": "finetune", "backbone": "resnet18.a1_in1k", "image_size": 112}
-    settings = {"epochs": 3, "width": 256, "hidden": 512}
+    # A warm start would add a first score, and leave the epochs almost nothing to gain.
+    settings = {"epochs": 3, "width": 256, "hidden": 512, "warm_start": False}
 
     pmlbench.run(**voc | recipe, method="pml-cd", noise="uniform:0.2", seeds=1, set=settings)
 
