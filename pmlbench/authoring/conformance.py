@@ -248,7 +248,7 @@ _CHECKS: dict[str, Callable[[_Subject], str | None]] = {
 
 
 def check_method(name: str) -> Iterator[Finding]:
-    subject, failed = _Subject(name), set()
+    subject, failed = _Subject(name), set[object]()
     for title, check in _CHECKS.items():
         if check in (_placement, _synchronisation, _resuming) and not subject.is_deep:
             yield Finding(title, "skipped", "it concerns deep methods only.")

@@ -76,7 +76,7 @@ def _estimate(result: Preview, jobs: list[Job], store: Store, suite: Suite) -> N
     """Like runs in the store give the time. Without any, it comes from the model and its device's speed."""
     measured: dict[tuple[str, str, str], list[float]] = defaultdict(list)
     kinds, caches, checkpoint, device = defaultdict(list), {}, 0.0, plan.local_device(suite)
-    fit_costs = {}
+    fit_costs: dict[str, estimates.FitCosts] = {}
     for group, devices in by_device(jobs, suite.device[:1], [str(device)]):
         fit_costs |= dict.fromkeys((job.spec.id for job in group), estimates.FitCosts(torch.device(devices[0])))
     for record in store.read().records if store.root.is_dir() else []:
