@@ -11,7 +11,7 @@ from scipy.sparse import issparse
 from sklearn.preprocessing import StandardScaler
 from torch import nn
 
-from pmlbench.arrays import MOST_DENSE_COLUMNS, Indices, as_features, as_finite, is_too_large_when_dense
+from pmlbench.arrays import Indices, as_features, as_finite, is_too_large_when_dense
 from pmlbench.blocks.devices import send
 from pmlbench.blocks.encoders import Standardizer, one_token
 from pmlbench.deep import augment
@@ -21,6 +21,7 @@ from pmlbench.errors import InputError
 from pmlbench.hyperparameters import Track
 
 _BLOCK_ROWS = 256
+_SCORED_VALUES = 2**23  # in a batch of a wide table; smaller batches left up to 1 GB of holes in the heap
 # Of a table that gets a sparse first layer. Narrower or fuller ones keep the dense layer, and so their results.
 _FEWEST_FEATURES, _LARGEST_SHARE = 4096, 0.02
 
@@ -99,7 +100,7 @@ class FeatureRows(TokenRows):
     @property
     def scoring_batch_size(self) -> int:
         """Very wide rows are scored a few at a time, since a batch is dense."""
-        return 2 if self.row_shape[0] > MOST_DENSE_COLUMNS else super().scoring_batch_size
+        return min(super().scoring_batch_size, _SCORED_VALUES // self.row_shape[0] + 1)
 
     def read(self) -> NDArray[Any]:
         """Sparse rows become dense a batch at a time."""

@@ -52,7 +52,7 @@ def holding_training_data(method: Method, inputs: Any, candidates: Binary) -> li
     views = [_Rows(lambda at: rows.array[rows.rows[at]].reshape(len(at), -1), size, prod(shape), saved.vectors)]
     if len(shape) == 2:  # tokens, which a method may keep as their mean
         views.append(_Rows(lambda at: rows[at].read().mean(axis=1, dtype=float), size, shape[1], saved.vectors))
-    tags = _Rows(candidates.__getitem__, *candidates.shape, [])
+    tags = _Rows(candidates.__getitem__, size, candidates.shape[1], [])
 
     def holds(matrix: Any) -> bool:
         return (
