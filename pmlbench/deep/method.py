@@ -342,9 +342,9 @@ def _groups(inputs: Inputs, given: Any) -> Indices | None:
 
 
 def _recipe(track: Track) -> dict[str, Any]:
-    """Return the fine-tuning recipe, which is the same for all methods. Other tracks have no backbone to protect."""
-    if track != "finetune":
-        return {"head_lr": None, "warm_start": False, "freeze_batch_norm": False}
+    """Return the recipe that all methods share. Only fine-tuning has a backbone to protect."""
+    if track != "finetune":  # from a random head, no one learning rate suits the features of every backbone
+        return {"head_lr": None, "warm_start": track == "frozen", "freeze_batch_norm": False}
     # On VOC's training images, ten times this rate for the head, or a third of it for the backbone, did no better.
     return {"head_lr": 1e-4, "warm_start": True, "freeze_batch_norm": True}
 
