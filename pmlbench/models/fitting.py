@@ -16,7 +16,7 @@ from pmlbench.method import Method
 from pmlbench.models.model import ImagePreparation, Model, TablePreparation, TextPreparation
 from pmlbench.monitor import Monitor
 from pmlbench.protocol.identity import Protocol
-from pmlbench.protocol.posthoc import fit_calibration
+from pmlbench.protocol.posthoc import calibrate
 from pmlbench.protocol.preprocessing import TableReader
 from pmlbench.protocol.splits import Split, hold_out, split_rows
 from pmlbench.protocol.text_features import SentenceEncoder
@@ -66,9 +66,12 @@ def fit_model(suite: Suite, seed: int, out: Path, *, calibrated: bool = False) -
         fit_split(
             method, split, None if data.labels is None else data.labels[rows], split.inputs(split.fit), **keywords
         )
-    calibration = (
-        fit_calibration(predict(method, split, rows[split.validation]).scores, held_out) if calibrated else None
-    )
+    calibration = None
+    if calibrated and not method.is_oracle:
+        predicted = predict(method, split, rows[split.validation])
+        calibration = calibrate(predicted.scores, predicted.probabilities, held_out)
+        if calibration is None:
+            logger.info("The held-out rows do not show its own probabilities to be wrong, so the model keeps those.")
     return Model(method, data.label_names, _preparation(method, location, protocol, split), calibration)
 
 

@@ -11,7 +11,6 @@ from pmlbench.metrics.calibration import brier_score, expected_calibration_error
 from pmlbench.metrics.ranking import instance_ranking, mean_average_precision
 from pmlbench.metrics.summary import evaluate
 from pmlbench.metrics.thresholded import FIXED_THRESHOLD, TOP_K, estimate_threshold, thresholded_metrics, top_k
-from pmlbench.protocol.posthoc import Calibration
 from pmlbench.store.scores import Scores
 
 RESAMPLES = 1000
@@ -48,9 +47,7 @@ def on_rows(run: Scores, key: str) -> Callable[[Indices], float]:
     """Return the function that gives one metric on some test rows. It equals `evaluate`, less the other metrics."""
     ignored = np.zeros_like(run.labels) if run.ignored is None else run.ignored
     labels, scores, counted = run.labels * (1 - ignored), np.where(ignored, -np.inf, run.scores), ignored == 0
-    probabilities = run.probabilities
-    if "calibrated" in key and run.calibration is not None:
-        probabilities = Calibration.from_array(run.calibration)(run.scores)
+    probabilities = run.calibrated_probabilities() if "calibrated" in key else run.probabilities
     key = key.removeprefix("calibrated_").removesuffix("_calibrated")
     if key == "map":
         return lambda rows: mean_average_precision(labels[rows], scores[rows])

@@ -71,7 +71,13 @@ def cost_sentence(table: Table) -> str:
 
 def calibration_sentence(table: Table, metric: Metric) -> str:
     if calibrated_partner(table, metric) or "calibrated" in (metric.stored_as or metric.key):
-        return "Calibration is one map for every method, fitted on validation candidates alone."
+        sentence = "Calibration follows one rule for every method, and reads validation candidates alone."
+        if outdated := sum(run.has_outdated_calibration for run in table.runs):
+            sentence += (
+                f" {outdated:,} of the {len(table.runs):,} runs have the calibration of pmlbench 0.1, which can be "
+                "worse than none for a method that models the noise, and on weak features."
+            )
+        return sentence
     calibrated = METRICS.get(f"{metric.key}_calibrated")
     if calibrated and is_measured(table, calibrated):
         return f"Some runs have no calibration, so no row uses it; --metric {calibrated.key} shows those that do."
@@ -85,6 +91,8 @@ def protocol_sentence(table: Table) -> str:
         parts.append(
             f"backbone {protocol.backbone} (weights {(protocol.weights or '')[:8]}) at {protocol.image_size} px"
         )
+    if protocol.pooling == "head":
+        parts.append("the feature that its head pools")
     if protocol.pixel_mean and not any(protocol.pixel_mean):
         parts.append("pixels in [0, 1]")
     if protocol.grid:

@@ -105,7 +105,7 @@ def _execute(job: Job, execution: Execution, store: Store, journal: Journal, off
     score = selection_score(
         targets, selected_on.scores, ignored, spec.protocol.selection_metric, lambda _: selected_on.probabilities
     )
-    scores = Scores.of(split, truth, predictions)
+    scores = Scores.of(split, truth, predictions).calibrated(oracle=method.is_oracle)
     history, selected = getattr(method, "history_", []), getattr(method, "selected_", {})
     if not isinstance(method, DeepMethod):  # whose epochs were logged as they ended
         for number, entry in enumerate(history, 1):

@@ -1,6 +1,5 @@
 """Methods in other languages: problems go out without clean labels, and predictions come back as runs."""
 
-import dataclasses
 import io
 import logging
 import re
@@ -29,7 +28,7 @@ from pmlbench.runner import loading, plan
 from pmlbench.runner.job import DataLocation
 from pmlbench.runner.session import begin
 from pmlbench.runner.suite import Suite
-from pmlbench.store.folder import Store
+from pmlbench.store.folder import SCORES, Store
 from pmlbench.store.record import Cost, MethodCard, Record
 from pmlbench.store.scores import Scores
 from pmlbench.text import counted
@@ -152,7 +151,7 @@ def score(
     variant = Variant(name=name, method=name, version=1, settings={}, declared_trials=trials)
     runs = [_run(problems[stem], path, variant, citation, data_root) for stem, path in answers.items()]
     for record, scores in [] if replace else runs:
-        if (earlier := store.record(record.spec.id)) and not _same_predictions(earlier, scores):
+        if (earlier := store.record(record.spec.id)) and not _same_predictions(store, earlier, scores):
             raise InputError(
                 f"{store.path} has other predictions for {record.spec}; give another --name, or --replace."
             )
@@ -161,13 +160,13 @@ def score(
     return [record for record, _ in runs]
 
 
-def _same_predictions(earlier: Record, scores: Scores) -> bool:
-    if earlier.format == 1:  # which kept them in float32
-        rounded = {key: getattr(scores, key).astype(np.float32) for key in ("scores", "probabilities")}
-        scores = dataclasses.replace(
-            scores, **rounded, validation_scores=None, validation_probabilities=None, calibration=None
-        )
-    return earlier.scores_digest == scores.digest
+def _same_predictions(store: Store, earlier: Record, scores: Scores) -> bool:
+    """Whether the test rows' predictions are the stored ones, in the precision that those were stored in."""
+    if not store.file(earlier.spec.id, SCORES).exists():
+        return earlier.scores_digest == scores.digest
+    stored = store.scores(earlier)
+    pairs = ((stored.scores, scores.scores), (stored.probabilities, scores.probabilities))
+    return all(np.array_equal(old, new.astype(old.dtype)) for old, new in pairs)
 
 
 def _run(one: Exported, path: Path, variant: Variant, citation: str, root: Path | None) -> tuple[Record, Scores]:
@@ -187,6 +186,7 @@ def _run(one: Exported, path: Path, variant: Variant, citation: str, root: Path 
     has_validation = "validation_scores" in matrices
     validation = _answer(path, matrices, "validation_", (len(split.validation), classes)) if has_validation else None
     scores = Scores.of(split, truth, Predictions(test=test, validation=validation))
+    scores = scores.calibrated(has_probabilities="validation_probabilities" in matrices)
     record = Record(
         spec=Spec(problem=one.problem, protocol=one.protocol, variant=variant, seed=one.seed, trial=0, parameters={}),
         measured=scores.measure(),

@@ -60,7 +60,8 @@ def _run(suite: Suite) -> Outcome:
                 waiting[job.warm_up] -= 1
             if job.warm_up and not waiting[job.warm_up]:
                 warm_up_file(store, job.warm_up).unlink(missing_ok=True)
-    records = [record for job in jobs if (record := store.record(job.spec.id))]
+    # Under the names of this suite, since a data set may have had another when its runs were made.
+    records = [record.model_copy(update={"spec": job.spec}) for job in jobs if (record := store.record(job.spec.id))]
     failed = [job for job in pending if not is_done(job, store, suite.keep_stale) and not _declined(job, store)]
     return Outcome(records=records, failures=failed, skipped=len(jobs) - len(pending))
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from pmlbench.digests import digest_binary, digest_json
+from pmlbench.errors import InputError
 from pmlbench.protocol.identity import Spec
 from pmlbench.protocol.noise import draw_candidates, parse_noise
 from pmlbench.protocol.splits import groups_of, train_and_test
@@ -12,7 +13,7 @@ from pmlbench.runner import loading
 from pmlbench.runner.job import Job, is_stale, written_at
 from pmlbench.runner.monitoring import warm_up_file
 from pmlbench.runner.source_code import is_built_in
-from pmlbench.store.folder import CHECKPOINT, Store
+from pmlbench.store.folder import CHECKPOINT, SCORES, Store
 from pmlbench.store.record import Record
 from pmlbench.text import counted
 
@@ -62,6 +63,9 @@ def pending_jobs(jobs: Sequence[Job], store: Store, *, keep_stale: bool, force: 
     pending, stale = [], []
     for job in jobs:
         finished = store.record(job.spec.id)
+        if finished and _is_outdated(job, finished, store):
+            pending.append(_afresh(job, store))
+            continue
         if finished and not is_stale(job, finished):
             continue
         earlier = finished or store.stale(job.spec.id)
@@ -80,6 +84,18 @@ def pending_jobs(jobs: Sequence[Job], store: Store, *, keep_stale: bool, force: 
         fate = "kept, as asked" if keep_stale else "done again; --keep-stale would keep them"
         logger.info("The source of %s has changed, so %s will be %s.", names, counted(len(stale), "run"), fate)
     return pending
+
+
+def _is_outdated(job: Job, record: Record, store: Store) -> bool:
+    """Bring a run of an earlier format up to date, or return that only training it again can."""
+    if record.format < 3 and record.spec.parameters.get("warm_start") and not job.built_in:
+        return True  # its `setup` may have copied the model before the warm start
+    if record.has_outdated_calibration and store.file(record.spec.id, SCORES).exists():
+        try:
+            store.recalibrate(record)
+        except InputError:  # an interruption came between its two files
+            return True
+    return False
 
 
 def _set_aside_other_trials(jobs: Sequence[Job], store: Store) -> None:

@@ -162,6 +162,13 @@ class Store:
         self.write(run, HISTORY, json.dumps(history, default=str).encode())
         self.keep(record)
 
+    def recalibrate(self, record: Record) -> None:
+        """Give a run today's calibration, from its stored scores."""
+        scores = self.scores(record).calibrated(oracle=record.card.oracle)
+        self.write(record.spec.id, SCORES, scores.to_bytes())
+        changes = {"format": FORMAT, "measured": scores.measure(), "scores_digest": scores.digest}
+        self.keep(record.model_copy(update=changes))
+
     def keep(self, record: Record) -> None:
         self.write(record.spec.id, RECORD, to_bytes(record))
         for name in (CHECKPOINT, FAILURE, PLAN, STALE):

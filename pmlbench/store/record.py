@@ -4,7 +4,7 @@ from typing import Any
 
 from pmlbench.protocol.identity import Spec, Stored
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Entry(Stored):
@@ -107,6 +107,11 @@ class Record(Entry):
     from_plugin: bool = False  # whose source digest stands in for a declared version
     kept_for_source: str | None = None  # a later source for which --keep-stale accepted this run
     scores_digest: str
+
+    @property
+    def has_outdated_calibration(self) -> bool:
+        """Format 2 mapped every method's scores, and assumed noise where validation could not tell."""
+        return self.format == 2 and "calibrated_ece" in self.measured.metrics
 
     @property
     def metrics(self) -> dict[str, float]:

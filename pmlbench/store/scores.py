@@ -1,7 +1,7 @@
 """A run's score file, and the figures that follow from it."""
 
 import io
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +14,7 @@ from pmlbench.metrics.disambiguation import disambiguation_metrics
 from pmlbench.metrics.ranking import class_average_precisions
 from pmlbench.metrics.summary import calibrated_metrics, evaluate
 from pmlbench.metrics.thresholded import estimate_threshold
-from pmlbench.protocol.posthoc import Calibration, fit_calibration
+from pmlbench.protocol.posthoc import Calibration, calibrate, fit_calibration
 from pmlbench.protocol.predictions import Predictions
 from pmlbench.protocol.splits import Split, Truth
 from pmlbench.store.record import Bins, Measurements, Rows
@@ -37,19 +37,15 @@ class Scores:
     fit_probabilities: Floats | None = None
     validation_scores: Floats | None = None
     validation_probabilities: Floats | None = None
-    calibration: Floats | None = (
-        None  # the post-hoc map; kept, since an optimiser's last digits differ between machines
-    )
+    # The post-hoc map, or an empty array where the method keeps its own probabilities. It is kept, since an
+    # optimiser's last digits differ between machines.
+    calibration: Floats | None = None
 
     @classmethod
     def of(cls, split: Split, truth: Truth, predictions: Predictions) -> Self:
-        """Return a run's score file: its predictions, their calibration, and the truth to measure them against."""
+        """Return a run's predictions, with the truth to measure them against."""
         fit, validation = predictions.fit, predictions.validation
-        calibration = (
-            None if validation is None else fit_calibration(validation.scores, split.candidates[split.validation])
-        )
         return cls(
-            calibration=None if calibration is None else calibration.to_array(),
             scores=predictions.test.scores,
             probabilities=predictions.test.probabilities,
             labels=truth.test_labels,
@@ -62,6 +58,23 @@ class Scores:
             validation_scores=None if validation is None else validation.scores,
             validation_probabilities=None if validation is None else validation.probabilities,
         )
+
+    def calibrated(self, *, oracle: bool = False, has_probabilities: bool = True) -> Self:
+        """Return these with their calibration. An oracle has seen the truth, so candidates cannot correct it."""
+        scores, probabilities = self.validation_scores, self.validation_probabilities
+        if scores is None or probabilities is None:
+            return self
+        candidates = np.delete(self.train_candidates, self.fit_rows, axis=0)
+        if not has_probabilities:
+            return replace(self, calibration=fit_calibration(scores, candidates).to_array())
+        found = None if oracle else calibrate(scores, probabilities, candidates)
+        return replace(self, calibration=np.zeros(0) if found is None else found.to_array())
+
+    def calibrated_probabilities(self) -> Floats:
+        """Return those of the test rows."""
+        if self.calibration is None or not len(self.calibration):
+            return self.probabilities
+        return Calibration.from_array(self.calibration)(self.scores)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -87,9 +100,7 @@ class Scores:
                 metrics = disambiguation_metrics(labels, candidates, self.fit_scores, self.fit_probabilities)
         tested = evaluate(self.labels, self.scores, self.probabilities, ignored=self.ignored, threshold=threshold)
         if self.calibration is not None:
-            tested |= calibrated_metrics(
-                self.labels, Calibration.from_array(self.calibration)(self.scores), self.ignored
-            )
+            tested |= calibrated_metrics(self.labels, self.calibrated_probabilities(), self.ignored)
         counted = np.ones(self.labels.shape, bool) if self.ignored is None else self.ignored == 0
         precisions = class_average_precisions(self.labels, self.scores, self.ignored)
         fit = len(self.fit_rows)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +7,8 @@ from scipy.optimize import check_grad
 from scipy.special import expit
 
 import pmlbench
-from pmlbench.protocol.posthoc import _log_likelihood, fit_calibration
+from pmlbench.protocol.posthoc import _log_likelihood, calibrate, fit_calibration
+from pmlbench.store.folder import Store
 
 
 @pytest.mark.parametrize("noise", ["uniform:0.2", "uniform:0.7", "per-label:0.35"])
@@ -77,6 +79,72 @@ def test_a_fitted_model_can_keep_the_map(cli, large_table):
     model = pmlbench.load("model.safetensors")
     assert model.predict_proba(features).mean() == pytest.approx(labels.mean(), abs=0.03)
     np.testing.assert_array_equal(model.predict(features), model.predict_proba(features) >= 0.5)
+
+
+def weak_table(seed, rows, labels, bias):
+    """Features that say little about labels whose log-odds are near `bias`."""
+    draws = np.random.default_rng(seed)
+    features = draws.normal(size=(rows, 6))
+    logits = 0.15 * features @ draws.normal(size=(6, labels)) + bias + 0.3 * draws.normal(size=labels)
+    np.savez("weak.npz", X=features, Y=(logits + draws.logistic(size=logits.shape) > 0).astype(int))
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize(("rows", "labels", "bias"), [(300, 4, -0.3), (1500, 12, -0.8), (600, 6, 0.7)])
+def test_where_the_noise_rate_cannot_be_told_no_method_gets_worse(rows, labels, bias):
+    weak_table(1, rows, labels, bias)
+
+    frame = pmlbench.run(dataset="weak.npz", method="ridge,prior", noise="none,uniform:0.2", seeds=3)
+
+    means = frame.groupby(["method", "noise"]).mean(numeric_only=True)
+    assert (means.calibrated_ece < means.ece + 0.01).all()
+    assert (means.hamming_loss_calibrated < means.hamming_loss + 0.02).all()
+
+
+def test_a_method_that_knows_the_truth_keeps_it_when_the_features_predict_the_noise():
+    draws = np.random.default_rng(0)
+    scores = draws.normal(size=(2000, 8))
+    truth, false = expit(2.5 * scores - 2.5), expit(scores - 0.5)
+    offered = truth + (1 - truth) * false
+    candidates = (draws.random(truth.shape) < offered).astype(int)
+
+    assert calibrate(scores, truth, candidates) is None
+    assert calibrate(scores, offered, candidates)(scores).mean() < offered.mean() - 0.05
+
+
+def test_on_clean_labels_the_map_mends_probabilities_of_the_wrong_shape_alone():
+    draws = np.random.default_rng(0)
+    scores = draws.normal(size=(2000, 4))
+    labels = (draws.random(scores.shape) < expit(2 * scores)).astype(int)
+
+    assert calibrate(scores, expit(2 * scores), labels) is None
+    assert np.abs(calibrate(scores, expit(scores / 2), labels)(scores) - expit(2 * scores)).mean() < 0.03
+
+
+@pytest.mark.usefixtures("in_process", "large_table")
+def test_an_oracle_keeps_its_probabilities_and_its_thresholded_metrics(cli):
+    run = pmlbench.run(dataset="large.npz", method="ridge-clean", noise="instance:0.4", seeds=1).iloc[0]
+
+    assert (run.calibrated_ece, run.hamming_loss_calibrated) == (run.ece, run.hamming_loss)
+    assert cli("verify").status == 0
+
+
+@pytest.mark.usefixtures("in_process")
+def test_a_run_of_format_2_gets_todays_calibration_without_training(cli):
+    weak_table(1, 300, 4, -0.3)
+    flags = {"dataset": "weak.npz", "method": "ridge", "noise": "none", "seeds": 1}
+    today, store = pmlbench.run(**flags), Store("runs")
+    record = store.record(today.run[0])
+    scores = replace(store.scores(record), calibration=np.array([1, 0.4, *[-4] * 4]))
+    changes = {"format": 2, "measured": scores.measure(), "scores_digest": scores.digest}
+    store.finish(record.model_copy(update=changes), scores, {})
+    assert pmlbench.load_results("runs").calibrated_ece[0] > today.calibrated_ece[0] + 0.2
+
+    again = pmlbench.run(**flags)
+
+    assert (again.calibrated_ece[0], again.seconds[0]) == (today.calibrated_ece[0], today.seconds[0])
+    assert store.history(record.spec.id) == {}
+    assert cli("verify").status == 0
 
 
 @pytest.mark.slow
