@@ -95,7 +95,9 @@ class PMLMD(pmlbench.DeepMethod):
         return [f"It reads the clean labels of up to {self.clean_rows} training rows, and of no others."]
 
     def declines(self, rows: int, features: int, labels: int) -> str | None:
-        return too_many_pairs(max(self.resolve("tabular")["batch_size"], self.clean_rows), labels)
+        return super().declines(rows, features, labels) or too_many_pairs(
+            max(self.resolve("tabular")["batch_size"], self.clean_rows), labels
+        )
 
     def build_table_encoder(self, features: int) -> tuple[nn.Module, int]:
         return one_token(features)

@@ -104,7 +104,8 @@ class UPML(pmlbench.DeepMethod):
         return ["It was told the noise rates."] if self.is_oracle else []
 
     def declines(self, rows: int, features: int, labels: int) -> str | None:
-        return too_many_pairs(self.resolve("tabular")["batch_size"], labels) if self.loss == "ranking" else None
+        pairs = too_many_pairs(self.resolve("tabular")["batch_size"], labels) if self.loss == "ranking" else None
+        return super().declines(rows, features, labels) or pairs
 
     def fit(self, inputs: Any, candidates: Any, **keywords: Any) -> Self:  # type: ignore[override]
         """Fit as any deep method does. It never reads clean labels, so it needs none even when it is told `rho`."""

@@ -96,6 +96,9 @@ class PMLEM(pmlbench.DeepMethod):
             keywords["monitor"] = pmlbench.Monitor(inputs, candidates)  # with no epoch to choose, no row is held out
         return super().fit(inputs, candidates, **keywords)
 
+    def declines(self, rows: int, features: int, labels: int) -> str | None:
+        return super().declines(rows, features, labels) if self.resolve("tabular")["refine"] else None
+
     def build_table_encoder(self, features: int) -> tuple[nn.Module, int]:
         return one_token(features)
 

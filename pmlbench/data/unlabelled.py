@@ -41,7 +41,7 @@ def read_features(path: Path, schema: Schema, options: TableOptions) -> tuple[An
         _warn_of_empty_rows(path, text, sheet := spreadsheet.parse(path, text, options.header))
         features, names = _from_sheet(path, sheet, schema, options)
     features = dense_or_sparse(path, features, prefer_sparse=True)
-    if len(infinite := (abs(features) == np.inf).nonzero()[0]):
+    if len(infinite := (abs(features) == np.inf if issparse(features) else np.isinf(features)).nonzero()[0]):
         row = infinite.min() + 1
         raise InputError(f"{path}, row {row}: found an infinite value; give a finite one, or mark it as missing.")
     if not issparse(features) and len(blank := np.flatnonzero(np.isnan(features).all(axis=1))):  # such as a note

@@ -51,6 +51,7 @@ from pmlbench.method import Method
 from pmlbench.monitor import Monitor
 from pmlbench.protocol.splits import hold_out
 
+_MOST_FEATURES = 2**18  # the first layer then takes 0.5 GB, and training keeps several copies of it
 _OF_THE_HEAD_ALONE = ("epochs", "patience")  # fine-tuning's values do not suit the warm start
 
 
@@ -131,6 +132,11 @@ class DeepMethod(Method):
     def loss(self, output: Output, batch: Batch) -> torch.Tensor:
         """Return a batch's loss. By default, binary cross-entropy against the candidates."""
         return weighted_bce(output.logits, batch.candidates)
+
+    def declines(self, rows: int, features: int, labels: int) -> str | None:
+        if features <= _MOST_FEATURES:
+            return None
+        return f"{features:,} features are more than the {_MOST_FEATURES:,} that a network is trained on; use pml-em."
 
     def phases(self) -> Sequence[Phase]:
         """Return the stretches of training, in order."""

@@ -14,6 +14,7 @@ from pmlbench.errors import InputError
 from pmlbench.files import refuse_to_replace
 from pmlbench.method import Method
 from pmlbench.models.model import ImagePreparation, Model, TablePreparation, TextPreparation
+from pmlbench.models.training_data import warn_of_training_data
 from pmlbench.monitor import Monitor
 from pmlbench.protocol.identity import Protocol
 from pmlbench.protocol.posthoc import calibrate
@@ -72,6 +73,7 @@ def fit_model(suite: Suite, seed: int, out: Path, *, calibrated: bool = False) -
         calibration = calibrate(predicted.scores, predicted.probabilities, held_out)
         if calibration is None:
             logger.info("The held-out rows do not show its own probabilities to be wrong, so the model keeps those.")
+    warn_of_training_data(out, method, split.inputs(split.fit), split.candidates[split.fit])
     return Model(method, data.label_names, _preparation(method, location, protocol, split), calibration)
 
 
@@ -85,8 +87,8 @@ def _preparation(
         return ImagePreparation(loading.backbone(location, protocol.image_size), grid)
     transform: Any = split.reader.transform
     if isinstance(data.inputs, Texts):
-        return TextPreparation(
-            data.inputs.column, SentenceEncoder(location.text_encoder) if location.text_encoder else transform
-        )
+        if protocol.text_features:
+            transform = SentenceEncoder.of(protocol.text_features, location.text_encoder)
+        return TextPreparation(data.inputs.column, transform)
     names = data.feature_names or numbered("feature", split.reader.source.shape[1])
     return TablePreparation(data.schema or Schema.of_numbers(names, named=False), transform)

@@ -6,6 +6,7 @@ from typing import Any
 
 from pmlbench.digests import digest_json
 from pmlbench.protocol.identity import CORE_VERSION, Protocol, Spec, Stored, Variant
+from pmlbench.protocol.pretrained_encoders import name_and_revision
 from pmlbench.report.board import Cell, grouped
 from pmlbench.store.record import Record
 from pmlbench.text import join_list
@@ -55,7 +56,9 @@ def why_no_command(cell: Cell) -> str | None:
     if not cell.trials[0].arguments:
         return "No command can make these runs, since the method ran outside pmlbench."
     # An encoder without a revision is from the time when long texts were cut.
-    if protocol.core_version != CORE_VERSION or (protocol.text_features and "@" not in protocol.text_features):
+    if protocol.core_version != CORE_VERSION or (
+        protocol.text_features and not name_and_revision(protocol.text_features)[1]
+    ):
         return "No command can make these runs, since this version of pmlbench no longer has their protocol."
     return None
 

@@ -15,7 +15,7 @@ from pmlbench.data.sources import load_dataset
 from pmlbench.data.texts import Texts
 from pmlbench.data.usable import usable
 from pmlbench.deep.backbones import Backbone, load_backbone
-from pmlbench.deep.features import cached_tokens
+from pmlbench.deep.features import cache_key, cached_tokens
 from pmlbench.deep.inputs import ImageRows, TokenRows
 from pmlbench.method import Method
 from pmlbench.protocol.identity import Protocol
@@ -84,8 +84,7 @@ def _image_reader(images: Images, network: Backbone, protocol: Protocol, takes: 
     tokens = cached_tokens(images, network, protocol.grid or 1, device)
     if takes == "tokens":
         return TokenRows(tokens).__getitem__
-    key = {name: getattr(protocol, name) for name in ("weights", "image_size", "pixel_mean", "pixel_deviation", "grid")}
-    pooled = _pooled(tokens, key | {"images": images.digest})
+    pooled = _pooled(tokens, cache_key(images, network, protocol.grid or 1))
     return lambda rows: np.asarray(pooled[rows])
 
 

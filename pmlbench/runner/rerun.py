@@ -14,6 +14,7 @@ from typing import Any
 from pmlbench.blocks.devices import choose_device
 from pmlbench.draws import permutation
 from pmlbench.errors import InputError
+from pmlbench.protocol.pretrained_encoders import current_revision, is_of_folder, name_and_revision
 from pmlbench.registry import methods
 from pmlbench.runner import loading, plugins
 from pmlbench.runner.execute import attempt
@@ -112,7 +113,7 @@ def _located(record: Record, options: RerunOptions, known: dict[str, DataLocatio
     if "dataset" not in flags:
         raise InputError("the method ran outside pmlbench.")
     reading = {key: value for key, value in flags.items() if key in _READING}
-    key = repr([flags["dataset"], reading, spec.problem.digest, spec.protocol.weights])
+    key = repr([flags["dataset"], reading, spec.problem.digest, spec.protocol.weights, spec.protocol.text_features])
     if key not in known:
         try:
             known[key] = _location(record, flags["dataset"], reading, options)
@@ -130,6 +131,7 @@ def _location(record: Record, dataset: str, reading: dict[str, Any], options: Re
         options=suite.section(dataset).options(),
         backbone=protocol.backbone,
         normalization=suite.normalization,
+        text_encoder=protocol.text_features and _encoder_folder(protocol.text_features, options),
     )
     if loading.dataset(location).digest != record.spec.problem.digest:
         raise InputError(
@@ -157,3 +159,16 @@ def _job(record: Record, location: DataLocation, options: RerunOptions) -> Job:
         source_digest=source_digest(method),
         built_in=is_built_in(method),
     )
+
+
+def _encoder_folder(identity: str, options: RerunOptions) -> str | None:
+    """Find a local text encoder by its name, here or under the data root. A published one needs no folder."""
+    name, revision = name_and_revision(identity)
+    if "@" in name and revision is None:
+        raise InputError(f"the runs cut their texts at the window of {name}; use the pmlbench that made the runs.")
+    if not is_of_folder(revision):
+        return None
+    for folder in (Path(name), (options.data_root or Path()) / name):
+        if folder.is_dir() and current_revision(str(folder)) == revision:
+            return str(folder)
+    raise InputError(f"no folder here is the text encoder {identity}; put it under --data-root.")

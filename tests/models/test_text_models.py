@@ -18,6 +18,8 @@ from pmlbench.models import archive
 from pmlbench.protocol import pretrained_encoders
 from pmlbench.protocol.text_features import SentenceEncoder
 from pmlbench.runner import loading
+from pmlbench.runner.rerun import RerunOptions, rerun
+from pmlbench.store.folder import Store
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -273,3 +275,23 @@ def test_a_real_encoder_reads_to_the_end_and_leaves_short_texts_alone():
         soup, waiter = encoder([f"{opening} The soup was cold.", f"{opening} The waiter was rude."])
         assert (soup - waiter) @ (plain.encode("soup") - plain.encode("waiter")) > 0.01
     assert encoder.revision == SentenceEncoder("all-MiniLM-L6-v2").revision == huggingface_hub.model_info(name).sha
+
+
+def rerun_all():
+    start_afresh()
+    return rerun(Store("runs").read().records, 9, RerunOptions(tolerance=1e-6))
+
+
+def test_a_rerun_uses_the_recorded_encoder_or_says_that_it_is_gone(hub):
+    write_reviews(opening="thank you for writing " * 5)
+    run("org/model")
+    run("encoder")
+    hub.head = SECOND
+    shutil.rmtree("cache")
+    both = rerun_all()
+    Path("encoder/weights").write_text("second")
+
+    one = rerun_all()
+
+    assert (both.differences, both.faults, one.differences, one.faults) == ([0, 0], [], [0], [])
+    assert "text encoder encoder@" in next(iter(one.skipped))

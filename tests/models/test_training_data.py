@@ -157,3 +157,10 @@ def test_the_default_file_does_not_grow_with_the_rows_or_name_one(cli, write):
         assert shapes_in("once") == shapes_in("more")
     assert not any({23, 69} & {*shape} for shape in shapes_in("once") + shapes_in("more"))
     assert b"code22" not in Path("more").read_bytes()
+
+
+def test_fit_says_in_one_line_what_the_file_holds(cli):
+    done = cli("fit", *write_table(*problem(23)), "--method", "ml-knn", "--out", "neighbours")
+
+    (line,) = [line for line in done.err.splitlines() if "training rows or" in line]
+    assert all(word in line for word in ("rows_", "candidates_", "neighbours"))

@@ -74,3 +74,10 @@ def test_a_wide_file_is_fitted_and_predicted(cli, hashed):
     found = cli("predict", "model.safetensors", "wide.svm", "--threshold", "0.5").out
 
     assert np.array_equal(np.loadtxt(found.split()[1:], delimiter=",")[:, 1:], labels)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in pmlbench.list_methods() if isinstance(pmlbench.create(name), pmlbench.DeepMethod)]
+)
+def test_a_network_declines_a_million_features_but_the_closed_form_does_not(name):
+    assert (pmlbench.create(name).declines(60, 10**6, 3) is None) == (name == "pml-em")
