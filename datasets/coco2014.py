@@ -26,9 +26,11 @@ class COCO2014(Source):
     folder = ""
     landmark = "annotations/instances_val2014.json"
     archives = (
-        Archive(f"{_SITE}/annotations/annotations_trainval2014.zip", "md5:0a379cfc70b0e71301e0f377548639bd"),
-        Archive(f"{_SITE}/zips/val2014.zip", "md5:a3d79f5ed8d289b7a7554ce06a5782b3"),
-        Archive(f"{_SITE}/zips/train2014.zip", "md5:0da8c0bd3d6becc4dcb32757491aca88"),
+        Archive(
+            f"{_SITE}/annotations/annotations_trainval2014.zip", "md5:0a379cfc70b0e71301e0f377548639bd", 252_872_794
+        ),
+        Archive(f"{_SITE}/zips/val2014.zip", "md5:a3d79f5ed8d289b7a7554ce06a5782b3", 6_645_013_297),
+        Archive(f"{_SITE}/zips/train2014.zip", "md5:0da8c0bd3d6becc4dcb32757491aca88", 13_510_573_713),
     )
 
     def load(self, options: DataOptions) -> Dataset:

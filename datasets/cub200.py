@@ -36,6 +36,7 @@ class CUB200(Source):
         Archive(
             "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz",
             "md5:97eceeb196236b17998738112f37df78",
+            1_150_585_339,
         ),
     )
 

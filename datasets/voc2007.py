@@ -53,8 +53,8 @@ class VOC2007(Source):
     folder = "VOCdevkit/VOC2007"
     landmark = "ImageSets/Main"
     archives = (
-        Archive(f"{_SITE}/VOCtrainval_06-Nov-2007.tar", "md5:c52e279531787c972589f7e41ab4ae64"),
-        Archive(f"{_SITE}/VOCtest_06-Nov-2007.tar", "md5:b6e924de25625d8de591ea690078ad9f"),
+        Archive(f"{_SITE}/VOCtrainval_06-Nov-2007.tar", "md5:c52e279531787c972589f7e41ab4ae64", 460_032_000),
+        Archive(f"{_SITE}/VOCtest_06-Nov-2007.tar", "md5:b6e924de25625d8de591ea690078ad9f", 451_020_800),
     )
 
     def load(self, options: DataOptions) -> Dataset:

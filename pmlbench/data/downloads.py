@@ -141,7 +141,7 @@ def _download_archives(source: Source, folder: Path, mirror: str | None) -> Path
 def _retrieve(address: str, archive: Archive, path: Path) -> None:
     def downloader(address: str, temporary: str, _: None) -> None:
         with Path(temporary).open("wb") as file:
-            fetch(address, file, None)
+            fetch(address, file, archive.size)
 
     pooch.get_logger().setLevel("WARNING")
     try:

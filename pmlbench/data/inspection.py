@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from pmlbench.data.dataset import Dataset
-from pmlbench.data.images import ImageFiles, Images
+from pmlbench.data.images import EncodedImages, Images
 from pmlbench.data.texts import Texts
-from pmlbench.data.usable import describe_faults, repeated_images, without_broken
+from pmlbench.data.usable import describe_faults, repeated_images, unsuited_scale, without_broken
 from pmlbench.text import counted
 
 
@@ -18,8 +18,10 @@ def describe(dataset: Dataset, *, skip_broken: bool = False) -> dict[str, Any]:
         candidates = np.delete(candidates, np.asarray(dataset.test_rows), axis=0)  # no method is given the others
     known = labels if labels is not None else candidates
     problems = [*dataset.obstacles, *repeated_images(dataset), *dataset.problems]
-    if isinstance(inputs, ImageFiles) and (faults := inputs.faults()):
-        problems.append(f"{describe_faults(inputs, faults)}.")
+    if isinstance(inputs, EncodedImages):
+        problems += unsuited_scale(inputs, inputs.findings)
+        if faults := inputs.faults():
+            problems.append(f"{describe_faults(inputs, faults)}.")
     if known is not None and (unused := np.flatnonzero(~known.any(axis=0))).size:
         problems.append(f'{counted(len(unused), "label")} on no row, such as "{dataset.label_names[unused[0]]}".')
     if isinstance(inputs, Texts) and (empty := sum(not text.strip() for text in inputs.strings)):

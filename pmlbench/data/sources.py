@@ -31,6 +31,7 @@ class DataOptions:
 class Archive(NamedTuple):
     address: str
     checksum: str  # "md5:..." or "sha256:..."
+    size: int | None = None  # in bytes; a download that goes far beyond it is stopped
 
 
 class Source:

@@ -1,6 +1,5 @@
 """Applying a saved model to a user's file or folder."""
 
-import logging
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,11 +14,10 @@ from pmlbench.data.sources import DataOptions, is_named, load_dataset, locate
 from pmlbench.data.table import Schema
 from pmlbench.data.texts import Texts
 from pmlbench.data.unlabelled import read_features, read_texts
+from pmlbench.data.usable import scorable_rows
 from pmlbench.errors import InputError
 from pmlbench.models.model import ImagePreparation, Model, TablePreparation, TextPreparation
-from pmlbench.text import counted, matrix_as_csv, numbered
-
-logger = logging.getLogger(__name__)
+from pmlbench.text import matrix_as_csv, numbered
 
 _KINDS = {TablePreparation: "a table", TextPreparation: "texts", ImagePreparation: "images"}
 
@@ -79,9 +77,6 @@ def _read_inputs(model: Model, name: str, options: DataOptions) -> tuple[Any, tu
     if isinstance(preparation, TextPreparation):
         return read_texts(path, preparation.column, options.table)
     found = list_images(path, options.table)
-    if options.skip_broken and (faults := images_of([*found.values()]).faults()):
-        logger.warning("Leaving out %s that cannot be read.", counted(len(faults), "image"))
-        found = {key: file for row, (key, file) in enumerate(found.items()) if row not in faults}
-        if not found:
-            raise InputError(f"{path} has no image that can be read; restore them, or give others.")
-    return images_of([*found.values()]), tuple(found)
+    images, names = images_of([*found.values()]), [*found]
+    kept = scorable_rows(images, skip_broken=options.skip_broken)
+    return images.only(kept), tuple(names[row] for row in kept)

@@ -66,13 +66,13 @@ def publish(serve):
     """Serve an archive, as the official file of a data set named "served"."""
     Path("site").mkdir()
 
-    def register(name, content, checksum=None, handler=Quiet):
+    def register(name, content, checksum=None, handler=Quiet, size=None):
         Path("site", name).write_bytes(content)
         address = f"{serve('site', handler)}/{name}"
 
         @register_dataset("served")
         class Served(Source):
-            archives = (Archive(address, checksum or f"md5:{hashlib.md5(content).hexdigest()}"),)
+            archives = (Archive(address, checksum or f"md5:{hashlib.md5(content).hexdigest()}", size),)
 
     return register
 
@@ -468,3 +468,12 @@ def test_each_pinned_size_is_the_real_files(shared):
     kept = {name: pin for name, pin in pinned.pins().items() if "/exports/" not in name}
 
     assert [pin.size for pin in kept.values()] == [(shared / "data" / name).stat().st_size for name in kept]
+
+
+def test_an_archive_far_beyond_its_size_is_not_stored(cli, publish):
+    publish("set.zip", bytes(3 * 2**20), size=1000)
+
+    result = cli("datasets", "download", "served")
+
+    assert (result.status, files_in("data")) == (2, [])
+    assert "more than the file's 1,000 bytes" in result.err

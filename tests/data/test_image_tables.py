@@ -142,3 +142,37 @@ def test_coco_format_refuses_a_group():
 
     with pytest.raises(InputError, match="leave out --group"):
         load("tags.json", group="patient")
+
+
+@pytest.mark.usefixtures("on_disk")
+def test_images_inside_a_parquet_file_are_predicted_as_their_files_are(cli):
+    write(image=HUB)
+    parquet.write_table(pa.table({"image": [*HUB, {"bytes": b"no image", "path": "bad.png"}]}), "new.parquet")
+    Path("new.csv").write_text("\n".join(["file", *NAMES]))
+    assert cli("fit", "pictures.parquet", *QUICK, "--out", "model.safetensors").status == 0
+
+    held = cli("predict", "model.safetensors", "new.parquet", "--skip-broken").out
+
+    assert len(held.splitlines()) == 13
+    assert held == cli("predict", "model.safetensors", "new.csv").out
+
+
+@pytest.mark.parametrize("path", ["set", "set/list.txt"])
+@pytest.mark.parametrize(("gap", "joint"), [("\t", ","), (" ", ","), ("\t", " "), (" ", " "), (",", ";")])
+def test_a_list_has_a_name_and_then_a_vector(path, gap, joint):
+    vectors = [[1, 0, 0, 1], [1, 0, 0, 0], [0, 1, 1, 0]]
+    Path("set/image").mkdir(parents=True)
+    Path("set/labels.txt").write_text("sun\nsea\nsand\nsky\n")
+    for name, content in zip(NAMES[:3], FILES, strict=False):
+        Path("set/image", name).write_bytes(content)
+    lines = [f"image/{row}.png{gap}{joint.join(map(str, vector))}\n" for row, vector in enumerate(vectors)]
+    Path("set/list.txt").write_text("".join(lines))
+    changes = np.zeros((3, 4), int)
+    changes[2, 1] = -1
+
+    data = load(path)
+
+    np.testing.assert_array_equal(data.inputs.read(range(3), 8), PIXELS[:3])
+    assert data.labels.tolist() == vectors
+    (copy,) = data.rewrite(changes).values()
+    assert copy.decode() == "".join(lines[:2]) + f"image/2.png{gap}{joint.join('0010')}\n"

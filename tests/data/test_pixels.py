@@ -159,3 +159,16 @@ def test_a_sound_image_past_the_limit_is_refused_by_the_limit_or_left_out(cli):
     assert "12.png has more pixels than the limit of 178,956,970" in refused.err
     assert "scale it down" in refused.err
     assert "broken" not in refused.err + allowed.err
+
+
+def test_inspect_and_predict_tell_of_an_unsuited_scale_but_one_dark_image_is_scored(cli):
+    folder_of((SHARES * 255).astype(np.uint8))
+    assert cli("fit", "set", *RUN[3:7], "--out", "model.safetensors").status == 0
+    Path("set").rename("fitted")
+    folder_of((SHARES * 4095).astype(np.uint16))
+
+    together, alone = (cli("predict", "model.safetensors", path) for path in ("set", "set/0.tif"))
+
+    assert (together.status, alone.status) == (2, 0)
+    assert "within 20 of 256" in together.err
+    assert "within 20 of 256" in cli("inspect", "set").out

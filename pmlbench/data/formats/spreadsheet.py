@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pmlbench.data.formats import parquet, records
-from pmlbench.data.formats.cells import Place, as_typed, fold, is_number
+from pmlbench.data.formats.cells import Place, as_typed, fold, is_image_name, is_number
 from pmlbench.data.formats.header import Opening, find_opening, kind_of
 from pmlbench.data.formats.list_cells import is_structure
 from pmlbench.data.sizes import check_cells, check_lines
@@ -199,6 +199,12 @@ def _delimiter(path: Path, text: str) -> str:
         alike = max(Counter(len(cells) for cells in rows if len(cells) > 1).values(), default=0)
         return alike, sum(kind != "text" for kind in kinds) / max(len(kinds), 1)
 
+    def ends_image_names(delimiter: str) -> bool:
+        rows = [cells for _, cells in islice(_lines(path, text, delimiter, strict=False), _SAMPLED_LINES)]
+        return 2 * sum(len(cells) > 1 and is_image_name(cells[0]) for cells in rows) > len(rows)
+
+    if len(after_names := [*filter(ends_image_names, _DELIMITERS)]) == 1:  # as in "a.png 1,0,1"
+        return after_names[0]
     scores = {delimiter: agreement(delimiter) for delimiter in _DELIMITERS}
     spaces, best = scores.pop(" ")[0], max(scores, key=scores.__getitem__)
     return " " if spaces > 2 * scores[best][0] else best if scores[best][0] else ","
