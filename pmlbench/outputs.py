@@ -6,6 +6,7 @@ the folder can be copied, moved or committed. A damaged line of it vouches for n
 
 import hashlib
 import io
+import logging
 import os
 import re
 import shlex
@@ -17,6 +18,8 @@ from urllib.parse import quote, unquote_to_bytes
 
 from pmlbench.errors import InputError
 from pmlbench.files import replacing, write_bytes
+
+logger = logging.getLogger(__name__)
 
 MANIFEST_SUFFIX = ".pmlbench"
 
@@ -32,6 +35,10 @@ class OutputFolder:
     def __init__(self, folder: Path, writer: str, *, backups: Iterable[Path] = ()) -> None:
         self._backed_up = set(map(_digest_file, backups))
         self.folder, self._manifest = folder, folder / f".{writer}{MANIFEST_SUFFIX}"
+
+    @property
+    def has_manifest(self) -> bool:
+        return self._manifest.exists()
 
     def obstacles(self, files: Mapping[str, bytes | None]) -> list[Path]:
         """Return what writing `files` would destroy. `None` stands for content that is not known yet."""
@@ -95,6 +102,31 @@ class OutputFolder:
     def _list(self, listed: Listing) -> None:
         lines = [f"{digest}  {quote(os.fsencode(name))}\n" for name, digest in sorted(listed)]
         _update(self._manifest, "".join(lines).encode())
+
+
+class UnlistedFolder(OutputFolder):
+    """One that its writer filled before there were manifests. Any file may have been changed, so none is destroyed."""
+
+    KEPT = "earlier"  # the subfolder that those in the way are moved to
+
+    def obstacles(self, files: Mapping[str, bytes | None]) -> list[Path]:
+        movable = self._moves(files)
+        return [path for path in super().obstacles(files) if path not in movable]
+
+    def write(self, files: Mapping[str, bytes], *, keep_earlier: bool = False) -> None:
+        refuse_to_lose(self.obstacles(files))
+        moves = self._moves(files)
+        for path in sorted(moves, key=lambda path: path.name == "index.html"):  # last, as it marks such a folder
+            moves[path].parent.mkdir(parents=True, exist_ok=True)
+            path.rename(moves[path])
+        if moves:
+            logger.info("The files that an earlier pmlbench wrote are now in %s.", self.folder / self.KEPT)
+        super().write(files, keep_earlier=keep_earlier)
+
+    def _moves(self, files: Mapping[str, bytes | None]) -> dict[Path, Path]:
+        in_the_way = {path for path in super().obstacles(files) if path.is_file() and not path.is_symlink()}
+        moves = {self.folder / name: self.folder / self.KEPT / name for name in files}
+        return {path: target for path, target in moves.items() if path in in_the_way and not os.path.lexists(target)}
 
 
 def refuse_to_lose(obstacles: Iterable[Path]) -> None:

@@ -107,7 +107,8 @@ class _Review:
 
     def _row(self, place: str, line: dict[str, str]) -> int:
         """A name outranks a number, which shifts when rows are added or removed."""
-        number = self._rows.get(int(text), -1) if (text := _plain(line.get("row", ""))).isdecimal() else -1
+        text = _plain(line.get("row", ""))
+        number = self._rows.get(int(text), -1) if re.fullmatch(r"\d{1,18}", text) else -1
         if self._name_column is None or not line[self._name_column]:
             if number < 0:
                 raise InputError(f'{place}: the row is "{line.get("row", "")}"; give one from 1 to {max(self._rows)}.')

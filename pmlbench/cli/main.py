@@ -51,6 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _stop(str(error), 2)
     except TrainingError as error:
         _stop(str(error), 1)
+    except MemoryError:
+        _stop("the data does not fit in the memory that is free; give a part of it.", 2)
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
         _stop(f"{place}{error.strerror or error}; check the path, its permissions and the free space.", 2)

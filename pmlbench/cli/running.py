@@ -36,7 +36,9 @@ _DEMO_WORKERS = 4  # each takes a gigabyte of memory
 
 
 def demo(
-    store: Annotated[Path, Option(metavar="DIR", help="Where its runs and its board are kept.")] = Path("demo"),
+    store: Annotated[Path, Option("--store", "--out", metavar="DIR", help="Where its runs and board are kept.")] = Path(
+        "demo"
+    ),
     plugin: Plugins = None,
 ) -> None:
     """Run every method on the embedded data set, offline, and print the board."""

@@ -136,6 +136,8 @@ def load_dataset(name: str | Path, options: DataOptions) -> Dataset:
     if isinstance(name, str) and (is_named(name, options) or not can_find(name)):
         source = sources.get(name)
         data = source().load(options)
+        if options.table.group is not None and data.groups is None:
+            raise InputError(f"{name} is a named data set, and has no column for --group; leave that flag out.")
         # The built-in sets are split as other papers and our boards split them.
         ungrouped |= source.__module__.startswith("pmlbench.")
     else:

@@ -1,10 +1,10 @@
-"""The start that every head gets before fine-tuning: a ridge regression on the frozen backbone's features.
+"""The start that every head gets on images: a ridge regression on the frozen backbone's features.
 
 A linear head takes that solution as its weights. Any other head has no closed form, and is trained to give the same
 probabilities. So no method leads because its head learns faster, and a random head cannot damage the backbone.
 
-Ridge predicts the candidates, which is far from the optimum of most other losses. So the method then trains a linear
-head on the same features, with its own loss. A decoder would only memorise the false candidates there.
+Ridge predicts the candidates, which is far from the optimum of most other losses. So before fine-tuning, the method
+trains a linear head on the same features, with its own loss. A decoder would only memorise the false candidates there.
 """
 
 import copy

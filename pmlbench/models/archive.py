@@ -28,6 +28,14 @@ def write(path: Path, structure: Any, arrays: Arrays) -> None:
     write_bytes(path, safetensors.numpy.save(arrays, {_MARK: str(FORMAT), "checksum": _checksum(arrays)}))
 
 
+def is_model(path: Path) -> bool:
+    try:
+        with safe_open(path, "np") as file:
+            return _MARK in (file.metadata() or {})
+    except SafetensorError:
+        return False
+
+
 def read(path: Path) -> tuple[Any, Arrays]:
     if not path.is_file():
         fault = "is a folder" if path.is_dir() else "does not exist"

@@ -13,9 +13,11 @@ from pmlbench.data.texts import Texts
 from pmlbench.errors import InputError
 from pmlbench.files import refuse_to_replace
 from pmlbench.method import Method
+from pmlbench.models.archive import is_model
 from pmlbench.models.model import ImagePreparation, Model, TablePreparation, TextPreparation
 from pmlbench.models.training_data import warn_of_training_data
 from pmlbench.monitor import Monitor
+from pmlbench.outputs import refuse_to_lose
 from pmlbench.protocol.identity import Protocol
 from pmlbench.protocol.posthoc import calibrate
 from pmlbench.protocol.preprocessing import TableReader
@@ -26,7 +28,7 @@ from pmlbench.runner import loading, plan, session
 from pmlbench.runner.fitting import fit_split, predict
 from pmlbench.runner.job import DataLocation
 from pmlbench.runner.suite import Suite
-from pmlbench.runner.variants import configurations
+from pmlbench.runner.variants import configurations, resolved
 from pmlbench.text import counted, numbered
 
 logger = logging.getLogger(__name__)
@@ -45,9 +47,11 @@ def fit_model(suite: Suite, seed: int, out: Path, *, calibrated: bool = False) -
         raise InputError("a model is of one method; give --method one name.")
     location, data = plan.load(suite, name)
     refuse_to_replace([out], data.files)
+    if out.exists() and not is_model(out):  # many other programs write a model.safetensors
+        refuse_to_lose([out])
     location, protocol = plan.protocol_of(suite, location, data)
     method = create(config.method.name, **config.given(protocol.track), random_state=seed, device=suite.device[0])
-    method.resolve(protocol.track)
+    resolved(method, protocol.track)  # which refuses bad settings and missing files
     if method.is_oracle and data.labels is None:
         raise InputError(f"{config.name} is an oracle with these settings; name the clean labels with --labels.")
     rows = np.setdiff1d(np.arange(len(data)), [] if data.test_rows is None else data.test_rows)

@@ -22,8 +22,8 @@ _LOG_SLOPE, _BIAS, _LABEL_SPREAD, _RATE_SPREAD = (0.4, 0.5), (-3.0, 2.0), 1.5, 0
 _WIDE_LOG_SLOPE, _WIDE_BIAS, _WIDE_RATE_SPREAD = (-0.5, 2.0), (-2.0, 4.0), 2.0  # these favour no rate over another
 _NO_NOISE = -30.0  # as log-odds
 # Noise is shown where the best common rate has this much more log-likelihood than a quarter of the fitted odds has.
-# Both were chosen on the development sets: a half loses most of the gain under per-label noise.
-_EVIDENCE, _LOWER_ODDS = 1.0, 0.25
+# Chance passes that bar about once in forty. With half of the odds, per-label noise is missed on the development sets.
+_EVIDENCE, _LOWER_ODDS = 2.0, 0.25
 _MOST_LABELS, _LARGEST_SHARE = 10, 2 / 3  # rows with more candidates than both are noisy, whatever the scores say
 _STANDARD_ERRORS = 3  # by which two mean probabilities must differ
 _GAIN_A_PARAMETER = 4  # in errors of one pair; by chance, a parameter that is fitted to the same rows gains one
@@ -52,13 +52,14 @@ class Calibration:
 def calibrate(scores: Floats, probabilities: Floats, candidates: Binary) -> Calibration | None:
     """Return the map for a method's predictions of held-out rows [n, C], or None if it keeps its own probabilities.
 
-    False candidates that the features predict make the map too high, so a method that is below it may know better.
+    False candidates that the features predict make the map too high, and true labels that they miss make it too low.
+    So a method may know better if it is below the map, or has come most of the way to it from the candidates.
     """
     calibration = fit_calibration(scores, candidates)
     mapped, rate = calibration(scores), calibration.noise_rate
-    excess = probabilities.mean(dtype=np.float64) - mapped.mean()
-    if abs(excess) > _STANDARD_ERRORS * candidates.std() / np.sqrt(candidates.size):
-        return calibration if excess > 0 else None
+    level, lowest = probabilities.mean(dtype=np.float64), mapped.mean()
+    if abs(level - lowest) > _STANDARD_ERRORS * candidates.std() / np.sqrt(candidates.size):
+        return calibration if level > max(lowest, min(2 * lowest, (lowest + candidates.mean()) / 2)) else None
     own, ours = (np.square(rate + (1 - rate) * true - candidates).sum() for true in (probabilities, mapped))
     parameters = scores.shape[1] + 2
     return calibration if own - ours > _GAIN_A_PARAMETER * parameters * ours / candidates.size else None

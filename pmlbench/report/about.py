@@ -1,12 +1,11 @@
 """What a board says of itself, in its optional `board.toml`."""
 
-import tomllib
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from pmlbench.errors import InputError, unknown_name
-from pmlbench.text import read_text
+from pmlbench.parsing import read_toml
 
 FILE = "board.toml"
 
@@ -23,12 +22,10 @@ class About(BaseModel, frozen=True):
 def read_about(folder: Path) -> About:
     path = folder / FILE
     try:
-        values = tomllib.loads(read_text(path)) if path.exists() else {}
+        values = read_toml(path) if path.exists() else {}
         if unknown := sorted(values.keys() - About.model_fields.keys()):
             raise InputError(f"{path}: {unknown_name('key', unknown[0], About.model_fields)}")
         return About.model_validate(values)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}; correct that line.") from None
     except ValidationError as error:
         first = error.errors()[0]
         rule = first["msg"].removeprefix("Input ").replace("tuple", "list")

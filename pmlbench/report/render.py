@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pmlbench.digests import digest_json
 from pmlbench.errors import InputError, unknown_name
-from pmlbench.outputs import OutputFolder, refuse_to_lose
+from pmlbench.outputs import OutputFolder, UnlistedFolder, refuse_to_lose
 from pmlbench.report.about import About, read_about
 from pmlbench.report.board import Table, tabulate_runs
 from pmlbench.report.metrics import Metric, find_metric
@@ -23,6 +23,8 @@ from pmlbench.store.record import Entry, Record
 from pmlbench.text import counted
 
 logger = logging.getLogger(__name__)
+
+_STYLE_MARK = b"--paper: #fff; --ink: #1b1f24; --faint: #545d68;"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,7 +145,14 @@ def render_board(entries: Sequence[Entry], out: Path, about: About, rendering: R
         reference=rendering.reference,
     )
     files |= {name: text.encode() for name, text in texts.items()}
-    return RenderedBoard(OutputFolder(out, "board"), sections, files, kept)
+    return RenderedBoard(pages_folder(out, "board"), sections, files, kept)
+
+
+def pages_folder(out: Path, writer: str) -> OutputFolder:
+    """Boards and sites of formats 1 and 2 have no manifest, and are known by the style sheet in their page."""
+    folder, front = OutputFolder(out, writer), out / "index.html"
+    is_earlier = not folder.has_manifest and front.is_file() and _STYLE_MARK in front.read_bytes()
+    return UnlistedFolder(out, writer) if is_earlier else folder
 
 
 def as_markdown(sections: Sequence[Section], *, brief: bool = False) -> str:

@@ -6,13 +6,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 from pmlbench.errors import InputError
-from pmlbench.outputs import OutputFolder, refuse_to_lose
+from pmlbench.outputs import refuse_to_lose
 from pmlbench.report import about, captions
 from pmlbench.report.board import Table, grouped, split_noise
 from pmlbench.report.datasets import datasets_of
 from pmlbench.report.metrics import Metric, find_metric
 from pmlbench.report.overall import Ranking, Setting, rank_methods
-from pmlbench.report.render import Rendering, gather, render_board
+from pmlbench.report.render import Rendering, gather, pages_folder, render_board
 from pmlbench.report.writers.page import Link, templates
 from pmlbench.store.folder import Store
 
@@ -66,7 +66,7 @@ def write_site(
         plot=plots and points and _PLOT,
         gap_caption=captions.GAP_CLOSED,
     )
-    files["index.html"], front = text.encode(), OutputFolder(out, "site")
+    files["index.html"], front = text.encode(), pages_folder(out, "site")
     refuse_to_lose(front.obstacles(files) + [path for one in rendered for path in one.obstacles()])
     for one in rendered:
         one.write()

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from pmlbench.digests import digest_file
 from pmlbench.errors import InputError
+from pmlbench.method import settable_keys
 from pmlbench.protocol.identity import CORE_VERSION, Spec
 from pmlbench.registry import create, methods
 from pmlbench.report.commands import Recorded
@@ -68,7 +69,7 @@ def recorded_settings(spec: Spec, fixed: Mapping[str, Any], places: Sequence[Pat
     files = [key for key, value in spec.parameters.items() if str(value).startswith(_DIGEST)]
     given = {**method.added_later, **{key: x for key, x in spec.parameters.items() if key not in files}, **fixed}
     usual = create(method.name, **given).files()
-    given |= {key: str(_file(spec, key, usual.get(key), places)) for key in files}
+    given |= {key: str(_file(spec, key, usual.get(key), places)) for key in files if key in settable_keys(method)}
     now = resolved(create(method.name, **given), spec.protocol.track)
     if changed := sorted(key for key in now | spec.parameters if now.get(key, ...) != spec.parameters.get(key, ...)):
         if changed[0] in fixed:

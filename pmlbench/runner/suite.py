@@ -162,14 +162,20 @@ class Suite(DataSection):
 
     def section(self, dataset: str) -> DataSection:
         """Return the settings of one data set: its own section's, or else the suite's. `set` is the section's alone."""
-        matching = [section for name, section in self.datasets.items() if _same_dataset(name, dataset)]
+        matching = self._sections(dataset)
         values = self.model_dump(include=set(DataSection.model_fields) - {"set"})
         return DataSection(**values | (matching[0].model_dump(exclude_unset=True) if matching else {}))
 
     def sets(self, key: str, dataset: str) -> bool:
         """Return whether a key was given for a data set, and is not just at its default."""
-        sections = [section for name, section in self.datasets.items() if _same_dataset(name, dataset)]
-        return any(key in section.model_fields_set for section in (self, *sections))
+        return any(key in section.model_fields_set for section in (self, *self._sections(dataset)))
+
+    def _sections(self, dataset: str) -> list[DataSection]:
+        """The best match first: north/data.csv takes its own section, and not that of south/data.csv."""
+        names = [name for name in self.datasets if _same_dataset(name, dataset)]
+        exact = [name for name in names if _is_end_of(name, dataset)]
+        others = [name for name in names if not any(_is_end_of(name, one) for one in self.dataset)]
+        return [self.datasets[name] for name in sorted(exact, key=len, reverse=True) + others]
 
     def with_flags(self, **flags: Any) -> Self:
         """Return this suite with flags in place of its keys. None is a flag that was not given."""
@@ -236,6 +242,11 @@ def _anchored(suite: Suite, folder: Path) -> Suite:
     sections = {name: section.model_copy(update=paths(section)) for name, section in suite.datasets.items()}
     lists = {"dataset": [*map(beside, suite.dataset)], "plugin": [*map(beside, suite.plugin)]}
     return suite.model_copy(update=paths(suite) | lists | {"datasets": sections})
+
+
+def _is_end_of(section: str, dataset: str) -> bool:
+    path, parts = Path(dataset.lower()), Path(section.lower()).parts
+    return parts in (path.parts[-len(parts) :], (path.parent / path.stem).parts[-len(parts) :])
 
 
 def _same_dataset(section: str, dataset: str) -> bool:

@@ -12,7 +12,7 @@ from torch import nn
 import pmlbench
 from pmlbench.blocks import heads, seeding
 from pmlbench.blocks.devices import choose_device
-from pmlbench.deep import backbones, batches
+from pmlbench.deep import backbones, batches, image_encoder
 from pmlbench.deep.inputs import ImageRows, TokenRows
 from pmlbench.deep.optimization import build_optimizer
 from pmlbench.runner import plan, usage
@@ -97,7 +97,7 @@ def test_batch_norm_gets_no_channels_last_input_on_mps(monkeypatch, like_mps):
     for norm in encoder.network[1::2]:
         norm.register_forward_pre_hook(lambda _, inputs: layouts.append(inputs[0].is_contiguous()))
     if like_mps:
-        monkeypatch.setattr(backbones, "_WITHOUT_CHANNELS_LAST", {"cpu"})
+        monkeypatch.setattr(image_encoder, "_WITHOUT_CHANNELS_LAST", {"cpu"})
 
     nn.Sequential(encoder).to(CPU)(torch.zeros(2, 8, 8, 3))
 

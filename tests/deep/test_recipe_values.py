@@ -26,6 +26,7 @@ class Climber(pmlbench.DeepMethod):
     heads = {**pmlbench.DeepMethod.heads, "one-number": OneNumber}
     head = "one-number"
     lr = 1.0
+    warm_start = False
     batch_size = 4
 
     def build_optimizers(self):

@@ -251,6 +251,21 @@ def test_a_fit_resumes_after_the_start(images, candidates):
         np.testing.assert_array_equal(scores(Recorder(whole.checkpoints[:epochs])), expected)
 
 
+@pytest.mark.parametrize("scale", [0.1, 3, 30])
+@pytest.mark.parametrize("name", ["bce", "asl", "pml-cd-linear", "propml"])
+def test_on_frozen_features_of_any_scale_a_linear_head_is_not_far_below_ridge(name, scale):
+    draws = np.random.default_rng(0)
+    labels = (draws.random((900, 6)) < 0.15).astype(int)
+    features = scale * (1 + labels @ draws.normal(size=(6, 200)) / 4 + draws.normal(size=(900, 200))).astype(np.float32)
+    candidates, tokens = pmlbench.add_noise(labels, "uniform:0.6"), features[:, None]
+
+    head = pmlbench.create(name, random_state=0)
+    head.fit(tokens[:400], candidates[:400], monitor=pmlbench.Monitor(tokens[400:600], candidates[400:600]))
+
+    ridge = pmlbench.create("ridge", standardize=False).fit(features[:400], candidates[:400])
+    assert head.score(tokens[600:], labels[600:]) > ridge.score(features[600:], labels[600:]) - 0.03
+
+
 class Keeper(pmlbench.DeepMethod):
     def setup(self, task):
         self.state_.teacher = copy.deepcopy(self.model_).requires_grad_(False)

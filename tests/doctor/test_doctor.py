@@ -42,12 +42,12 @@ def assert_failed(result, *words):
 
 
 def test_a_sound_machine_passes(examine):
-    names = ["device", "precision", "arithmetic", "augmentation", "features", "pml-cd", "ridge", "resuming", "worker"]
+    names = ["device", "precision", "arithmetic", "augmentation", "features", "resuming", "worker", "pml-cd", "ridge"]
 
     status, *findings = examine(*names)
 
     assert (status, [finding.partition(":")[0] for finding in findings]) == (0, ["ok"] * len(names))
-    assert all(f"{track} (off by" in findings[5] for track in ("tabular", "frozen", "finetune"))
+    assert all(f"{track} (off by" in findings[7] for track in ("tabular", "frozen", "finetune"))
 
 
 def test_every_method_is_checked_but_no_variant():

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
 import timm
 from PIL import Image
 from safetensors.torch import save_file
@@ -177,3 +178,12 @@ def test_a_line_of_units_that_hides_the_header_is_named(cli, frame):
     Path("new.csv").write_text("\n".join([header, ",".join(["cm"] * frame.shape[1]), *rows]))
 
     assert "--header if line 2 is not the header" in cli("predict", "model.safetensors", "new.csv").err
+
+
+def test_fit_replaces_its_own_model_but_not_another_programs_weights(cli, table_file):
+    safetensors.numpy.save_file({"weight": np.ones(3)}, "model.safetensors")
+
+    refused = cli("fit", table_file, "--method", "ridge")
+
+    assert (refused.status, list(safetensors.numpy.load_file("model.safetensors"))) == (2, ["weight"])
+    assert [cli("fit", table_file, "--method", "ridge", "--out", "mine.safetensors").status for _ in "12"] == [0, 0]

@@ -16,6 +16,7 @@ from pmlbench.data.images import ImageFiles
 from pmlbench.data.sources import DataOptions, load_dataset
 from pmlbench.draws import permutation
 from pmlbench.protocol.splits import hold_out, train_and_test
+from pmlbench.runner.suite import load_suite
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -167,3 +168,16 @@ def test_files_of_one_name_are_known_by_their_folders(cli):
 
     assert all(f"mean mAP on {folder}/data.csv" in done.out for folder in ("north", "south"))
     assert "2 runs trained again" in cli("verify", "--rerun", 2).out
+
+
+def test_files_of_one_name_take_their_own_sections():
+    sections = {"north/data.csv": {"labels": "a"}, "south/data": {"labels": "b"}}
+
+    suite = load_suite(None, dataset=["sets/north/data.csv", "sets/south/data.csv", "east/data.csv"], datasets=sections)
+
+    assert [suite.section(name).labels for name in suite.dataset] == ["a", "b", None]
+
+
+def test_a_named_set_refuses_a_group_column():
+    with pytest.raises(pmlbench.InputError, match="no column for --group"):
+        pmlbench.run(dataset="digits", group="writer")

@@ -112,6 +112,16 @@ def test_a_method_that_knows_the_truth_keeps_it_when_the_features_predict_the_no
     assert calibrate(scores, offered, candidates)(scores).mean() < offered.mean() - 0.05
 
 
+def test_a_method_that_knows_the_truth_keeps_it_when_the_features_miss_many_true_labels():
+    draws = np.random.default_rng(0)
+    scores = draws.normal(size=(2000, 8))
+    truth = 0.12 + 0.88 * expit(2.5 * scores - 2.5)  # that floor looks like more noise
+    candidates = pmlbench.add_noise(draws.random(truth.shape) < truth, "uniform:0.4")
+
+    assert fit_calibration(scores, candidates)(scores).mean() < truth.mean() - 0.07
+    assert calibrate(scores, truth, candidates) is None
+
+
 def test_on_clean_labels_the_map_mends_probabilities_of_the_wrong_shape_alone():
     draws = np.random.default_rng(0)
     scores = draws.normal(size=(2000, 4))

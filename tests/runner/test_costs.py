@@ -122,7 +122,7 @@ def test_a_dry_run_counts_starting_up_epochs_and_features_that_are_not_cached(mo
     monkeypatch.setattr(estimates, "_speed", lambda _: 1e8)
     monkeypatch.setattr(estimates, "clock", itertools.count().__next__)  # a step takes one second
     flags = {"dataset": ["digits"], "noise": ["none"], "method": ["bce"], "seeds": 2, "device": ["cpu"]}
-    suite = load_suite(None, **flags, set={"epochs": 2, "batch_size": 10_000})
+    suite = load_suite(None, **flags, set={"epochs": 2, "batch_size": 10_000, "warm_start": False})
 
     cold = preview(suite).seconds
     build_caches(plan(suite), torch.device("cpu"))

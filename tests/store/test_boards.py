@@ -11,7 +11,7 @@ from pmlbench.store.bundles import content_of
 from pmlbench.store.folder import Store
 from pmlbench.store.record import FORMAT
 
-from builders import changed, failure, files, record, seeds, stored
+from builders import changed, failure, record, seeds, stored
 
 HERE = Path(__file__).parent
 LEADERBOARD = HERE.parents[1] / "leaderboard"
@@ -59,11 +59,10 @@ def test_a_board_of_the_release_opens_joins_merges_verifies_and_is_rendered_over
     assert "Copied 3 runs" in cli("merge", "old", "--store", "merged").out
     assert cli("verify", "--store", "old").status == 0
 
-    refused = render(cli, "--store", "old", "--out", "old")  # no manifest says that its pages are unchanged
-    assert (refused.status, files("old")) == (2, files(HERE / "released_board"))
-    for path in refused.err.partition("delete:")[2].split():
-        Path(path).unlink()
+    Path("old/leaderboard.md").write_text("my notes")  # no manifest says which of its pages were changed
     assert render(cli, "--store", "old", "--out", "old").status == 0
+    assert Path("old/earlier/leaderboard.md").read_text() == "my notes"
+    assert Path("old/earlier/index.html").read_bytes() == (HERE / "released_board/index.html").read_bytes()
     assert bundles("old").keys() == {"bce.jsonl.xz", "pml-cd-linear.jsonl.xz", "ridge.jsonl.xz"}
     assert Store("old").read().ended == before
     assert {path.name for path in (HERE / "released_board").iterdir()} < {path.name for path in Path("old").iterdir()}
