@@ -14,7 +14,7 @@ from pmlbench.data.cache import cache_root
 from pmlbench.data.sources import sources
 from pmlbench.protocol.noise import protocols
 from pmlbench.registry import methods
-from pmlbench.runner.slots import InProcessSlot
+from pmlbench.runner.workers.slots import InProcessSlot
 
 USERS_CACHE = cache_root()
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -100,7 +100,7 @@ def cli(capsys):
 def in_process(monkeypatch):
     """Spare a test the seconds that a worker takes to import torch."""
     monkeypatch.setattr(
-        "pmlbench.runner.pool.WorkerSlot", lambda execution, device, _: InProcessSlot(execution, device)
+        "pmlbench.runner.workers.pool.WorkerSlot", lambda execution, device, _: InProcessSlot(execution, device)
     )
 
 

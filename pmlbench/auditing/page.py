@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pmlbench.arrays import Indices
-from pmlbench.auditing.findings import CAVEAT, Findings
+from pmlbench.auditing.lists import CAVEAT, Findings
 from pmlbench.data import audit_endings as endings
 from pmlbench.data.images import ImageFiles, Images
 from pmlbench.data.texts import Texts

@@ -31,8 +31,8 @@ def audit(
     **flags: Any,
 ) -> None:
     """Find the candidates that are probably false, and the labels that are probably missing."""
-    from pmlbench.auditing.findings import CAVEAT
-    from pmlbench.auditing.session import audit_files
+    from pmlbench.auditing.audit_files import audit_files
+    from pmlbench.auditing.lists import CAVEAT
     from pmlbench.runner.suite import load_suite
 
     named = (endings.CANDIDATES, endings.PAGE)

@@ -24,7 +24,7 @@ def fit(
     **flags: Any,
 ) -> None:
     """Train one method on your candidates, and save it with its label names and preprocessing."""
-    from pmlbench.models.fitting import fit_model
+    from pmlbench.models.fit_model import fit_model
     from pmlbench.models.saving import save
     from pmlbench.runner.suite import load_suite
 

@@ -43,7 +43,7 @@ def demo(
 ) -> None:
     """Run every method on the embedded data set, offline, and print the board."""
     from pmlbench.report.render import Rendering, as_markdown, gather, write_board
-    from pmlbench.runner.session import run_suite
+    from pmlbench.runner.run_suite import run_suite
     from pmlbench.runner.suite import load_suite
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -66,10 +66,10 @@ def run(
     if dry_run:
         _preview(loaded)
         return
-    from pmlbench.runner import spare
+    from pmlbench.runner.workers import early_fork
 
-    with spare.worker(wanted=not (loaded.slurm or loaded.debug)):
-        from pmlbench.runner.session import run_suite
+    with early_fork.worker(wanted=not (loaded.slurm or loaded.debug)):
+        from pmlbench.runner.run_suite import run_suite
 
         outcome = run_suite(loaded)
     if outcome.records and not (outcome.failures or loaded.shard):  # or its means would be over different seeds
@@ -91,7 +91,7 @@ def calibrator(
     """
     from pmlbench.registry import load_plugins, methods
     from pmlbench.runner.pretraining import Need
-    from pmlbench.runner.session import run_suite
+    from pmlbench.runner.run_suite import run_suite
     from pmlbench.runner.suite import load_suite
 
     load_plugins(flags["plugin"] or [])

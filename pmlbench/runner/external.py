@@ -26,7 +26,7 @@ from pmlbench.protocol.splits import Split, Truth, split_for_run
 from pmlbench.registry import load_plugins, methods
 from pmlbench.runner import loading, plan
 from pmlbench.runner.job import DataLocation
-from pmlbench.runner.session import begin
+from pmlbench.runner.run_suite import begin
 from pmlbench.runner.suite import Suite
 from pmlbench.store.folder import SCORES, Store
 from pmlbench.store.record import Cost, MethodCard, Record

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pmlbench.report.results import as_frame
-from pmlbench.runner.session import run_suite
+from pmlbench.runner.run_suite import run_suite
 from pmlbench.runner.suite import load_suite
 
 

@@ -20,10 +20,10 @@ from pmlbench.monitor import Monitor
 from pmlbench.protocol.selection import selection_inputs, selection_score, selection_targets
 from pmlbench.protocol.splits import Split, Truth
 from pmlbench.runner.job import Job
-from pmlbench.runner.termination import termination
 from pmlbench.store.folder import CHECKPOINT, Store
 from pmlbench.store.record import Weighting
 from pmlbench.store.scores import as_bins, rounded
+from pmlbench.training.termination import termination
 
 WARM_UPS = "warm-ups"
 CHECKPOINT_SECONDS = 30.0  # the least time between two checkpoints by the clock

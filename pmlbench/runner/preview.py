@@ -12,11 +12,11 @@ from pmlbench.errors import InputError
 from pmlbench.protocol.identity import Spec
 from pmlbench.runner import estimates, loading, plan, pretraining
 from pmlbench.runner.job import Job, is_done
-from pmlbench.runner.session import begin
-from pmlbench.runner.small_tables import by_device
+from pmlbench.runner.run_suite import begin
 from pmlbench.runner.staleness import Draws
 from pmlbench.runner.suite import Suite
 from pmlbench.runner.variants import budget, configurations
+from pmlbench.runner.workers.placement import by_device
 from pmlbench.store.folder import Store
 
 _BYTES_A_PAIR = 8  # a score and a probability

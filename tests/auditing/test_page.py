@@ -10,8 +10,8 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import pmlbench
-from pmlbench.auditing.findings import Findings
 from pmlbench.auditing.judging import Audit
+from pmlbench.auditing.lists import Findings
 from pmlbench.auditing.page import page as render
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.images import ImageFiles

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from pmlbench.data import cache
-from pmlbench.runner import slurm
+from pmlbench.runner.cluster import slurm
 from pmlbench.runner.job import Job
 from pmlbench.runner.plan import has_gpu
 from pmlbench.runner.suite import load_suite

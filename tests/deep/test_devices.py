@@ -15,10 +15,11 @@ from pmlbench.blocks.devices import choose_device
 from pmlbench.deep import backbones, batches, image_encoder
 from pmlbench.deep.inputs import ImageRows, TokenRows
 from pmlbench.deep.optimization import build_optimizer
-from pmlbench.runner import plan, usage
+from pmlbench.runner import plan
 from pmlbench.runner.job import Execution
-from pmlbench.runner.small_tables import by_device
 from pmlbench.runner.suite import load_suite
+from pmlbench.runner.workers import usage
+from pmlbench.runner.workers.placement import by_device
 
 CPU, CUDA, MPS = map(torch.device, ("cpu", "cuda", "mps"))
 
@@ -180,7 +181,7 @@ def test_a_gpu_folds_batch_norm_only_for_many_images(monkeypatch, device, rows, 
     ],
 )
 def test_auto_keeps_a_small_table_on_the_cpu(machine, monkeypatch, table_file, named, limit, expected):
-    monkeypatch.setattr("pmlbench.runner.small_tables.SMALL_TABLE", limit)  # the table is 120 × 8
+    monkeypatch.setattr("pmlbench.runner.workers.placement.SMALL_TABLE", limit)  # the table is 120 × 8
     jobs = plan.plan(load_suite(None, dataset=[str(table_file), "digits"], method=["bce"]))
 
     groups = by_device(jobs, [named])

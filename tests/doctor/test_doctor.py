@@ -202,7 +202,7 @@ def test_a_checkpoint_that_loses_the_optimisers_state(examine, monkeypatch):
 
 
 def test_a_worker_that_cannot_run(examine, monkeypatch):
-    monkeypatch.setattr("pmlbench.runner.slots.attempt", lambda *_: "CUDA cannot start in a forked process")
+    monkeypatch.setattr("pmlbench.runner.workers.slots.attempt", lambda *_: "CUDA cannot start in a forked process")
 
     assert_failed(examine("worker"), "forked process")
 

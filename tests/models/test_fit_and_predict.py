@@ -11,7 +11,7 @@ from PIL import Image
 from safetensors.torch import save_file
 
 import pmlbench
-from pmlbench.models.fitting import fit_model
+from pmlbench.models.fit_model import fit_model
 from pmlbench.runner.suite import load_suite
 
 

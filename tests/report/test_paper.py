@@ -9,8 +9,8 @@ from pmlbench.report.board import tabulate_runs
 from pmlbench.report.metrics import MAP
 from pmlbench.report.paper import tables
 from pmlbench.report.paper.bibliography import Bibliography
-from pmlbench.report.paper.fitting import as_floats, split
 from pmlbench.report.paper.names import Names
+from pmlbench.report.paper.page_fit import as_floats, split
 from pmlbench.report.paper.study import PAGE_WIDTHS, Study
 from pmlbench.store.folder import Store
 from pmlbench.store.record import MethodCard

@@ -18,14 +18,15 @@ from pmlbench.blocks.devices import choose_device
 from pmlbench.blocks.linear import LinearMethod
 from pmlbench.method import fit_method
 from pmlbench.registry import load_plugins, methods
-from pmlbench.runner import estimates, plan, pool, usage
-from pmlbench.runner.accelerators import accelerators_of
+from pmlbench.runner import estimates, plan
 from pmlbench.runner.job import Execution
 from pmlbench.runner.preview import preview
 from pmlbench.runner.rerun import RerunOptions, rerun
-from pmlbench.runner.slots import Ending
-from pmlbench.runner.small_tables import by_device
 from pmlbench.runner.suite import load_suite
+from pmlbench.runner.workers import pool, usage
+from pmlbench.runner.workers.accelerators import accelerators_of
+from pmlbench.runner.workers.placement import by_device
+from pmlbench.runner.workers.slots import Ending
 from pmlbench.store.folder import Store
 
 EVERY, GPU = ("cuda", "mps"), torch.device("cuda:0")

@@ -14,8 +14,8 @@ from pmlbench.report.metrics import Metric, find_metric, is_measured, with_partn
 from pmlbench.report.paper import prose
 from pmlbench.report.paper.bibliography import Bibliography
 from pmlbench.report.paper.figures import PaperFigure, figures_of
-from pmlbench.report.paper.fitting import as_floats
 from pmlbench.report.paper.names import Names
+from pmlbench.report.paper.page_fit import as_floats
 from pmlbench.report.paper.study import PAGE_WIDTHS, Study
 from pmlbench.report.paper.tables import tables_of
 from pmlbench.report.render import check_ranked

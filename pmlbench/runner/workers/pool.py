@@ -10,7 +10,7 @@ from filelock import BaseFileLock
 
 from pmlbench.runner.job import Execution, Job, Queue
 from pmlbench.runner.monitoring import warm_up_file
-from pmlbench.runner.slots import InProcessSlot, WorkerSlot
+from pmlbench.runner.workers.slots import InProcessSlot, WorkerSlot
 from pmlbench.store.folder import Store
 
 Slot = InProcessSlot | WorkerSlot

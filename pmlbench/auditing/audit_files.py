@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from pmlbench.arrays import check_threshold
-from pmlbench.auditing.findings import Findings, copy_names
 from pmlbench.auditing.judging import audit, judge_named
+from pmlbench.auditing.lists import Findings, copy_names
 from pmlbench.auditing.page import page
 from pmlbench.auditing.reviews import read_verdicts, refuse_to_lose_verdicts
 from pmlbench.blocks.devices import choose_device
@@ -20,7 +20,7 @@ from pmlbench.files import refuse_to_replace
 from pmlbench.method import Method
 from pmlbench.outputs import OutputFolder
 from pmlbench.protocol.splits import split_rows
-from pmlbench.runner import loading, plan, session
+from pmlbench.runner import loading, plan, run_suite
 from pmlbench.runner.suite import Suite
 
 
@@ -47,7 +47,7 @@ def audit_files(
     """
     check_threshold(threshold or 0, "--threshold")
     check_threshold(missing_threshold, "--missing-threshold")
-    session.begin(suite)
+    run_suite.begin(suite)
     judge_named(method, seed)  # before any features are extracted
     location, data = plan.load(suite, suite.dataset[0])
     verdicts = read_verdicts(reviewed, data, has_threshold=threshold is not None)

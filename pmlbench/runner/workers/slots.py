@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 
 from pmlbench import progress
-from pmlbench.runner import spare
 from pmlbench.runner.execute import attempt
 from pmlbench.runner.job import CAN_FORK, Execution, Job
-from pmlbench.runner.termination import GRACE_SECONDS
+from pmlbench.runner.workers import early_fork
+from pmlbench.training.termination import GRACE_SECONDS
 
 # It leads the worker's process group. When the parent dies, the guardian's input ends, and it ends the whole group.
 _GUARDIAN = ["/bin/sh", "-c", f"trap '' TERM USR2 HUP; read _; kill -s TERM 0; sleep {GRACE_SECONDS}; kill -s KILL 0"]
@@ -57,7 +57,7 @@ class WorkerSlot:
         self._tasks: list[tuple[ExitStack, progress.Advance]] = []
         self._deadline: float | None = None
         self._grace_ends: float | None = None
-        self._worker: subprocess.Popen[bytes] | spare.SpareWorker
+        self._worker: subprocess.Popen[bytes] | early_fork.SpareWorker
 
     def start(self, job: Job) -> None:
         if self.connection and self._worker.poll() is not None:  # killed while idle
@@ -136,7 +136,7 @@ class WorkerSlot:
         self._guardian = subprocess.Popen(
             _GUARDIAN, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, process_group=0
         )
-        if forked := spare.take():
+        if forked := early_fork.take():
             forked.join_group(self._guardian.pid, self._threads)
             self._worker, self.connection = forked, forked.connection
         else:
@@ -148,10 +148,10 @@ class WorkerSlot:
 
     def _start_afresh(self) -> tuple[subprocess.Popen[bytes], Connection]:
         ours, theirs = Pipe()
-        threads = dict.fromkeys(spare.THREAD_VARIABLES, str(self._threads))
+        threads = dict.fromkeys(early_fork.THREAD_VARIABLES, str(self._threads))
         with theirs:
             return subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", "pmlbench.runner.worker", str(theirs.fileno())],
+                [sys.executable, "-P", "-u", "-m", "pmlbench.runner.workers.worker", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 env=os.environ | threads | {"PYTHONPATH": os.pathsep.join(sys.path)},

@@ -16,7 +16,7 @@ import torch
 import pmlbench
 from pmlbench.blocks.devices import describe
 from pmlbench.runner.job import Execution
-from pmlbench.runner.termination import termination
+from pmlbench.training.termination import termination
 
 DETERMINISTIC_CUBLAS = "CUBLAS_WORKSPACE_CONFIG", ":4096:8"  # a variable that is read when CUDA starts
 _PROCESS = Path("/proc/self")

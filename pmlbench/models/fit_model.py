@@ -24,12 +24,12 @@ from pmlbench.protocol.preprocessing import TableReader
 from pmlbench.protocol.splits import Split, hold_out, split_rows
 from pmlbench.protocol.text_features import SentenceEncoder
 from pmlbench.registry import create
-from pmlbench.runner import loading, plan, session
-from pmlbench.runner.fitting import fit_split, predict
+from pmlbench.runner import loading, plan, run_suite
 from pmlbench.runner.job import DataLocation
 from pmlbench.runner.suite import Suite
 from pmlbench.runner.variants import configurations, resolved
 from pmlbench.text import counted, numbered
+from pmlbench.training.fit import fit_split, predict
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def fit_model(suite: Suite, seed: int, out: Path, *, calibrated: bool = False) -
     `out` is where it will be saved, which is checked before the training. With `calibrated`, a fifth of the
     rows is held out to fit the post-hoc map on.
     """
-    session.begin(suite)
+    run_suite.begin(suite)
     name = suite.dataset[0]
     config, *others = configurations(suite, name)
     if others:

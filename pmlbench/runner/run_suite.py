@@ -15,11 +15,11 @@ from pmlbench.runner.caches import build_caches
 from pmlbench.runner.job import Execution, Job, Outcome, is_done
 from pmlbench.runner.monitoring import warm_up_file
 from pmlbench.runner.plan import local_device, plan
-from pmlbench.runner.pool import run_jobs
 from pmlbench.runner.pretraining import with_pretrained_files
-from pmlbench.runner.small_tables import by_device
 from pmlbench.runner.staleness import pending_jobs
 from pmlbench.runner.suite import Suite
+from pmlbench.runner.workers.placement import by_device
+from pmlbench.runner.workers.pool import run_jobs
 from pmlbench.store.folder import LOG, Store
 from pmlbench.text import counted
 
@@ -73,7 +73,7 @@ def _carry_out(suite: Suite, jobs: list[Job], store: Store) -> Generator[Job, No
         **suite.model_dump(include={"timeout", "precision", "compile", "deterministic", "tensorboard", "debug"}),
     )
     if suite.slurm:
-        from pmlbench.runner.slurm import run_on_slurm  # submitit is slow to import
+        from pmlbench.runner.cluster.slurm import run_on_slurm  # submitit is slow to import
 
         yield from run_on_slurm(jobs, execution, suite)
         return

@@ -73,7 +73,7 @@ def _work(parent: Connection, parents_end: Connection) -> None:
     import torch
     from threadpoolctl import threadpool_limits
 
-    from pmlbench.runner import worker
+    from pmlbench.runner.workers import worker
 
     parents_end.close()
     nowhere = os.open(os.devnull, os.O_RDWR)

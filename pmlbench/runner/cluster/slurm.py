@@ -21,9 +21,9 @@ from pmlbench.runner import loading, plugins
 from pmlbench.runner.caches import build_caches, one_for_each_cache
 from pmlbench.runner.job import Execution, Job, is_done
 from pmlbench.runner.plan import has_gpu
-from pmlbench.runner.pool import run_jobs
-from pmlbench.runner.small_tables import by_device
 from pmlbench.runner.suite import Suite
+from pmlbench.runner.workers.placement import by_device
+from pmlbench.runner.workers.pool import run_jobs
 from pmlbench.store.folder import FAILURE, Store
 from pmlbench.text import counted
 

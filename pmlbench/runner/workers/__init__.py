@@ -1,0 +1,1 @@
+"""Worker processes, and the devices that they run on."""

@@ -1,0 +1,1 @@
+"""One fit, with its selector, its checkpointer and its observer."""
