@@ -27,8 +27,8 @@ from pmlbench.metrics.ranking import mean_average_precision
 from pmlbench.models.saving import save
 from pmlbench.monitor import Monitor
 from pmlbench.registry import create, methods
+from pmlbench.runner.accelerators import accelerators_of
 from pmlbench.runner.variants import Configuration
-from pmlbench.runner.workers.accelerators import accelerators_of
 
 _FEW_ROWS, _TRAINING_ROWS, _TEST_ROWS, _FEATURES, _CLASSES = 70, 600, 200, 8, 4
 _LEAST_GAIN = 0.2  # in mAP over chance, on a problem that a linear model solves

@@ -16,10 +16,10 @@ from pmlbench.blocks.devices import MissingDeviceError, choose_device
 from pmlbench.doctor import hardware, images, training
 from pmlbench.doctor.findings import CheckError, CheckWarning, Finding
 from pmlbench.registry import methods
+from pmlbench.runner import usage
 from pmlbench.runner.job import Execution
 from pmlbench.runner.run_suite import run_suite
 from pmlbench.runner.suite import load_suite
-from pmlbench.runner.workers import usage
 from pmlbench.store.folder import Store
 
 

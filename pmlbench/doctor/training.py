@@ -21,7 +21,7 @@ from pmlbench.hyperparameters import Precision, Track
 from pmlbench.method import Method, fit_method
 from pmlbench.monitor import Monitor
 from pmlbench.registry import methods
-from pmlbench.runner.workers.accelerators import device_for
+from pmlbench.runner.accelerators import device_for
 
 CPU = torch.device("cpu")
 

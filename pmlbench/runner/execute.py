@@ -23,13 +23,12 @@ from pmlbench.protocol.selection import selection_score, selection_targets
 from pmlbench.protocol.splits import Split, Truth, split_for_run
 from pmlbench.protocol.text_features import SentenceEncoder
 from pmlbench.registry import create, methods
-from pmlbench.runner import loading, plugins
+from pmlbench.runner import loading, plugins, usage
+from pmlbench.runner.accelerators import device_for
 from pmlbench.runner.job import Execution, Job
 from pmlbench.runner.monitoring import Journal, Notes, Replay, RunMonitor
 from pmlbench.runner.source_code import has_file, source_digest
 from pmlbench.runner.variants import resolved
-from pmlbench.runner.workers import usage
-from pmlbench.runner.workers.accelerators import device_for
 from pmlbench.store.folder import LOG, Store
 from pmlbench.store.record import Cost, DataSize, MethodCard, Record
 from pmlbench.store.scores import Scores

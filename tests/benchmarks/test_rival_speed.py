@@ -8,9 +8,8 @@ from sklearn.linear_model import Ridge
 
 import pmlbench
 from pmlbench.blocks import reuse
-from pmlbench.runner import loading, plan
+from pmlbench.runner import loading, plan, usage
 from pmlbench.runner.suite import load_suite
-from pmlbench.runner.workers import usage
 
 MOST_TIMES_RIDGE = dict.fromkeys(["ml-knn", "nlr", "schirn", "pml-lenfn"], 30)
 MOST_TIMES_RIDGE |= dict.fromkeys(["particle-vls", "particle-map", "pml-plr"], 100)

@@ -15,10 +15,9 @@ from pmlbench.blocks.devices import choose_device
 from pmlbench.deep import backbones, batches, image_encoder
 from pmlbench.deep.inputs import ImageRows, TokenRows
 from pmlbench.deep.optimization import build_optimizer
-from pmlbench.runner import plan
+from pmlbench.runner import plan, usage
 from pmlbench.runner.job import Execution
 from pmlbench.runner.suite import load_suite
-from pmlbench.runner.workers import usage
 from pmlbench.runner.workers.placement import by_device
 
 CPU, CUDA, MPS = map(torch.device, ("cpu", "cuda", "mps"))

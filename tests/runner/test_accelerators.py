@@ -18,13 +18,13 @@ from pmlbench.blocks.devices import choose_device
 from pmlbench.blocks.linear import LinearMethod
 from pmlbench.method import fit_method
 from pmlbench.registry import load_plugins, methods
-from pmlbench.runner import estimates, plan
+from pmlbench.runner import estimates, plan, usage
+from pmlbench.runner.accelerators import accelerators_of
 from pmlbench.runner.job import Execution
 from pmlbench.runner.preview import preview
 from pmlbench.runner.rerun import RerunOptions, rerun
 from pmlbench.runner.suite import load_suite
-from pmlbench.runner.workers import pool, usage
-from pmlbench.runner.workers.accelerators import accelerators_of
+from pmlbench.runner.workers import pool
 from pmlbench.runner.workers.placement import by_device
 from pmlbench.runner.workers.slots import Ending
 from pmlbench.store.folder import Store

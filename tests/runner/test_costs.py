@@ -16,12 +16,11 @@ import torch
 import pmlbench
 from pmlbench.data.sources import DataOptions, load_dataset
 from pmlbench.deep import checkpoints
-from pmlbench.runner import estimates, monitoring
+from pmlbench.runner import estimates, monitoring, usage
 from pmlbench.runner.caches import build_caches
 from pmlbench.runner.plan import plan
 from pmlbench.runner.preview import preview
 from pmlbench.runner.suite import load_suite
-from pmlbench.runner.workers import usage
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 

@@ -12,8 +12,8 @@ from pmlbench.data.texts import Texts
 from pmlbench.protocol.text_features import MOST_FEATURES
 from pmlbench.registry import methods
 from pmlbench.runner import loading
+from pmlbench.runner.accelerators import device_for
 from pmlbench.runner.job import Job, Queue
-from pmlbench.runner.workers.accelerators import device_for
 from pmlbench.text import counted
 
 logger = logging.getLogger(__name__)
