@@ -18,9 +18,8 @@ from pmlbench.data.formats import records, spreadsheet
 from pmlbench.data.formats.annotation import annotate, is_id, undropped
 from pmlbench.data.formats.cells import Place, fold, is_image_name, is_number
 from pmlbench.data.formats.coco import read_coco
+from pmlbench.data.formats.rewriting import annotations
 from pmlbench.data.images import Embedded, EncodedImages, ImageFiles, images_of, opens_as_image
-from pmlbench.data.rewriting import annotations
-from pmlbench.data.sources import DataOptions
 from pmlbench.data.table import Rewrite, TableOptions, UnlabelledTestError
 from pmlbench.errors import InputError
 from pmlbench.text import abridged, counted
@@ -115,13 +114,13 @@ class _Listing(NamedTuple):
     sources: list[Path | Embedded]
 
 
-def from_table(name: str, paths: list[Path], folder: Path, options: DataOptions) -> Dataset | None:
+def from_table(name: str, paths: list[Path], folder: Path, options: TableOptions, difficult: str) -> Dataset | None:
     """Return None if the table neither names nor holds images."""
-    sheet = spreadsheet.read(paths, options.table)
-    if (listing := _listing(sheet, folder, options.table)) is None:
+    sheet = spreadsheet.read(paths, options)
+    if (listing := _listing(sheet, folder, options)) is None:
         return None
     column, names, sources = listing
-    annotation = annotate(paths[0], sheet, options.table, input_column=column, difficult=options.difficult)
+    annotation = annotate(paths[0], sheet, options, input_column=column, difficult=difficult)
     if "" in names:
         raise InputError(f"{sheet.place(column)(names.index(''))}: found nothing; name that row's image.")
     is_present = (isinstance(source, Embedded) or source.is_file() for source in sources)

@@ -10,7 +10,7 @@ from pmlbench.data.formats import containers, read_table, records
 from pmlbench.data.formats.image_cells import holds_images
 from pmlbench.data.formats.split_files import TEST, VALIDATION, beside, read_splits, with_test_file
 from pmlbench.data.images import image_suffixes
-from pmlbench.data.sources import DataOptions
+from pmlbench.data.table import TableOptions
 from pmlbench.errors import InputError
 from pmlbench.text import read_text
 
@@ -18,26 +18,23 @@ _LABEL_FILES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".arff", ".mat", 
 _SAMPLED_CHARACTERS, _SAMPLED_ROWS = 100_000, 10
 
 
-def load_path(path: Path, options: DataOptions) -> Dataset:
+def load_path(path: Path, options: TableOptions, difficult: str = "present") -> Dataset:
     folder = path if path.is_dir() else None
     file, test_file = _label_files(folder) if folder else (path, None)
-    name, paths = with_test_file(file, options.table.test_file or test_file)
+    test_was_named, options = options.test_file is not None, replace(options, test_file=options.test_file or test_file)
+    name, paths = with_test_file(file, options.test_file)
     name, root = folder.resolve().name if folder else name, folder or path.parent
 
     def read_images(files: list[Path]) -> Dataset | None:
         if image_lists.is_coco(file):
-            if options.table.group is not None:
+            if options.group is not None:
                 raise InputError(f"{file} is COCO-format JSON, and has no column of groups; leave out --group.")
             return image_lists.from_coco(name, files, root)
-        return image_lists.from_table(name, files, root, options) if _may_list_images(file, folder) else None
+        return image_lists.from_table(name, files, root, options, difficult) if _may_list_images(file, folder) else None
 
-    test_was_named = options.table.test_file is not None
-    if options.table.text is None and (data := read_splits(read_images, paths, test_was_named=test_was_named)):
+    if options.text is None and (data := read_splits(read_images, paths, test_was_named=test_was_named)):
         return replace(data, files=tuple(paths), problems=(*data.problems, *image_lists.unlisted(data.inputs, folder)))
-    table = read_table(
-        file, **vars(replace(options.table, test_file=options.table.test_file or test_file)), sparse=True
-    )
-    values = dict(vars(replace(table, name=name)))
+    values = vars(read_table(file, **vars(options), sparse=True)) | {"name": name}
     return Dataset(inputs=values.pop("features"), files=tuple(paths), **values)
 
 

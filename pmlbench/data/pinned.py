@@ -10,7 +10,9 @@ from typing import ClassVar, NamedTuple
 from urllib.parse import unquote
 
 from pmlbench.data.dataset import Dataset
+from pmlbench.data.own_files import load_path
 from pmlbench.data.sources import DataOptions, Source
+from pmlbench.data.table import TableOptions
 from pmlbench.digests import digest_file
 from pmlbench.errors import InputError
 
@@ -48,9 +50,7 @@ class PinnedSource(Source):
     yields_to_path = True
 
     def read(self, folder: Path) -> Dataset:
-        from pmlbench.data.own_files import load_path  # listing the data sets needs no file reader
-
-        return load_path(folder / self.files[0], DataOptions())
+        return load_path(folder / self.files[0], TableOptions())
 
     def load(self, options: DataOptions) -> Dataset:
         folder = self.locate(options)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, TypeVar
 
 from pmlbench.data.dataset import Dataset
+from pmlbench.data.own_files import load_path
 from pmlbench.data.table import TableOptions, means_none
 from pmlbench.errors import InputError
 from pmlbench.registry import Registry
@@ -144,9 +145,7 @@ def load_dataset(name: str | Path, options: DataOptions) -> Dataset:
         if isinstance(name, str) and name in sources:
             path = Path(name).absolute()
             logger.warning("Reading %s, and not the named data set; rename it if you mean that set.", path)
-        from pmlbench.data.own_files import load_path  # it builds on this module
-
-        data = load_path(locate(name, options), options)
+        data = load_path(locate(name, options), options.table, options.difficult)
     return replace(data, plain_folds=True) if ungrouped else data
 
 

@@ -15,8 +15,8 @@ from pmlbench.data.formats.cells import fold
 from pmlbench.data.formats.columns import Column
 from pmlbench.data.formats.list_cells import read_lists
 from pmlbench.data.formats.mapping_cells import holds_mappings, read_mappings
+from pmlbench.data.formats.rewriting.spreadsheets import Editor, edit_columns, edit_lists, edit_mappings, rewrite
 from pmlbench.data.formats.spreadsheet import Spreadsheet
-from pmlbench.data.rewriting.spreadsheets import Editor, edit_columns, edit_lists, edit_mappings, rewrite
 from pmlbench.data.table import ColumnSpec, Rewrite, TableOptions, UnlabelledTestError
 from pmlbench.errors import InputError
 from pmlbench.text import abridged, numbered

@@ -12,10 +12,10 @@ from scipy import sparse
 
 from pmlbench.compression import suffix_of, unpacked_name
 from pmlbench.data.formats import columns
-from pmlbench.data.formats.arff_parser import TOKEN, Attribute, Rows, has_weight, sections, unquoted
+from pmlbench.data.formats.arff_parser import Attribute, Rows, has_weight, sections, unquoted
 from pmlbench.data.formats.cells import fold
+from pmlbench.data.formats.rewriting.lines import rewrite_arff
 from pmlbench.data.formats.spreadsheet import Spreadsheet
-from pmlbench.data.rewriting.lines import rewrite_arff
 from pmlbench.data.table import Schema, Table, TableOptions, UnlabelledTestError
 from pmlbench.data.texts import Texts
 from pmlbench.errors import InputError
@@ -65,7 +65,7 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
         label_names=columns.unique_names(path, [names[index] for index in true or offered]),
         test_rows=np.arange(split, len(data.lines)) if len(files) > 1 else None,
         groups=None if group is None else data.groups(group),
-        rewrite=partial(rewrite_arff, [line[:2] for line in data.lines], TOKEN, len(attributes), words, xml),
+        rewrite=partial(rewrite_arff, [line[:2] for line in data.lines], len(attributes), words, xml),
         reading=(f"ARFF, with labels from {how}",),
         **_inputs(path, data, {index: name for index, name in names.items() if index not in taken}, options),
     )

@@ -17,7 +17,6 @@ from scipy import sparse
 from pmlbench.arrays import Indices
 from pmlbench.data.formats import columns
 from pmlbench.data.formats.cells import fold, label_value
-from pmlbench.data.rewriting.lines import saved_by_a_spreadsheet
 from pmlbench.data.sizes import SPARSE_FROM, check_lines, check_size
 from pmlbench.data.table import width_of
 from pmlbench.data.texts import Texts
@@ -184,6 +183,11 @@ def _row(place: str, text: str, attributes: list[Attribute]) -> tuple[list[int],
 def has_weight(text: str) -> bool:
     """Whether a row ends in an instance weight, such as {5}."""
     return "{" in text[1:] and len(tokens := _tokens(text)) > 3 and tokens[-3] == "{" and tokens[-1] == "}"
+
+
+def saved_by_a_spreadsheet(line: str, width: int) -> bool:
+    """Whether a row of an ARFF file has semicolons between its values."""
+    return line.count(";") == width - 1 > 0 and not re.search(r"['\"{%]", line)
 
 
 def _entries(place: str, text: str, width: int) -> tuple[list[int], list[str]]:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pmlbench.compression import suffix_of
-from pmlbench.data.rewriting.lines import rewrite_libsvm
+from pmlbench.data.formats.rewriting.lines import rewrite_libsvm
 from pmlbench.data.sizes import check_lines, check_size
 from pmlbench.data.table import Table, TableOptions, UnlabelledTestError
 from pmlbench.errors import InputError

@@ -17,8 +17,8 @@ from pmlbench.data.formats.columns import is_count
 from pmlbench.data.formats.containers import Container, dense, open_container
 from pmlbench.data.formats.matrix_extras import holds_names, label_names, listed_test_rows, lists_rows, row_lists
 from pmlbench.data.formats.matrix_names import SPLITS, meanings, split_in
+from pmlbench.data.formats.rewriting.matrices import Block, rewrite
 from pmlbench.data.formats.votes import any_vote
-from pmlbench.data.rewriting.matrices import Block, rewrite
 from pmlbench.data.sizes import check_size
 from pmlbench.data.table import ColumnSpec, Table, TableOptions
 from pmlbench.errors import InputError, unknown_name

@@ -13,8 +13,8 @@ from pmlbench.data.formats import cells, spreadsheet
 from pmlbench.data.formats.list_cells import read_lists
 from pmlbench.data.formats.mapping_cells import parse_mapping
 from pmlbench.data.formats.records import FILE_KINDS
+from pmlbench.data.formats.rewriting import records
 from pmlbench.data.formats.spreadsheet import Spreadsheet
-from pmlbench.data.rewriting import records
 from pmlbench.data.table import TableOptions
 from pmlbench.text import edited, read_text
 

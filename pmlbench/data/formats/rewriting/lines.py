@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pmlbench.arrays import Indices
+from pmlbench.data.formats.arff_parser import TOKEN, saved_by_a_spreadsheet
 from pmlbench.text import edited, read_text
 
 Lines = Sequence[tuple[Path, int]]  # where each row is
@@ -25,18 +26,8 @@ def rewrite_libsvm(lines: Lines, first_label: int, changes: Indices) -> dict[Pat
     return _rewrite(lines, changes, edit)
 
 
-def saved_by_a_spreadsheet(line: str, width: int) -> bool:
-    """Whether a row of an ARFF file has semicolons between its values."""
-    return line.count(";") == width - 1 > 0 and not re.search(r"['\"{%]", line)
-
-
 def rewrite_arff(
-    lines: Lines,
-    token: re.Pattern[str],
-    width: int,
-    labels: Sequence[tuple[int, tuple[str, str]]],
-    beside: Sequence[Path],
-    changes: Indices,
+    lines: Lines, width: int, labels: Sequence[tuple[int, tuple[str, str]]], beside: Sequence[Path], changes: Indices
 ) -> dict[Path, bytes]:
     """`labels` has each label's attribute, and its words for absent and present. The files `beside` are copied."""
 
@@ -46,7 +37,7 @@ def rewrite_arff(
         }
         if saved_by_a_spreadsheet(line, width):
             return ";".join(values.get(index, cell) for index, cell in enumerate(line.split(";")))
-        found = [match for match in token.finditer(line) if match[0][0] != "%"]
+        found = [match for match in TOKEN.finditer(line) if match[0][0] != "%"]
         if found[0][0] != "{":
             for index in sorted(values, reverse=True):
                 line = line[: found[index].start()] + values[index] + line[found[index].end() :]
