@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
-from manual_tables import ROOT, filled, gap, runs, table
+from manual_tables import ROOT, STUDIES, filled, gap, runs, table
 
 import pmlbench
 
@@ -42,7 +42,7 @@ def leads() -> str:
 
 
 def parts() -> str:
-    ours = runs("voc-ablations")
+    ours = runs("studies/voc-ablations")
     pairs = {
         "the decoder head, under BCE": ("bce-decoder", "bce"),
         "the decoder head and prototypes, under PML-CD": ("pml-cd", "pml-cd-linear"),
@@ -56,7 +56,7 @@ def parts() -> str:
 
 
 def weighting() -> str:
-    ours, rows = runs("voc-ablations"), []
+    ours, rows = runs("studies/voc-ablations"), []
     for policy in ("hard", "soft", "identity", "calibrator", "histogram", "optimal"):
         names = [f"{head}-{policy}".removesuffix("-calibrator") for head in ("pml-cd-linear", "pml-cd")]
         figures = [by_seed(ours, name, metric=key) for name in names for key in ("weight_ece", "map")]
@@ -66,7 +66,7 @@ def weighting() -> str:
 
 def transfer() -> str:
     rows = []
-    for dataset, ours in runs("calibrator-transfer").groupby("dataset"):
+    for dataset, ours in runs("studies/calibrator-transfer").groupby("dataset"):
         noise = "given" if "given" in set(ours["noise"]) else RATES[1]
         row, folds = [str(dataset)], None if ours["folds"].hasnans else int(ours["folds"].max())
         for name in ("pml-cd-linear", "pml-cd"):
@@ -91,7 +91,7 @@ def tuning() -> str:
 
 
 def selection() -> str:
-    peeking, fair = runs("voc-selection"), runs("voc-frozen")
+    peeking, fair = runs("studies/voc-selection"), runs("voc-frozen")
     first, best = runs("voc-frozen", "first"), runs("voc-frozen", "best")
     rows = [
         [f"`{name}`", gap(by_seed(peeking, name), by_seed(first, name)), gap(by_seed(best, name), by_seed(fair, name))]
@@ -134,9 +134,9 @@ def pml_em2_on_classic_sets() -> str:
 
 
 PAGES: dict[Path, list[Callable[[], str]]] = {
-    ROOT / "docs" / "reproduction.md": [beside_the_paper, leads, parts, weighting, transfer, tuning, selection],
-    ROOT / "docs" / "pml-em.md": [pml_em_on_tables],
-    ROOT / "docs" / "pml-em2.md": [pml_em2_on_real_noise, pml_em2_on_classic_sets],
+    STUDIES / "reproduction" / "README.md": [beside_the_paper, leads, parts, weighting, transfer, tuning, selection],
+    STUDIES / "pml-em" / "README.md": [pml_em_on_tables],
+    STUDIES / "pml-em2" / "README.md": [pml_em2_on_real_noise, pml_em2_on_classic_sets],
 }
 
 

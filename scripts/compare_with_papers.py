@@ -1,9 +1,9 @@
 """Rewrite the tables of docs/field.md: our figures from leaderboard/field, beside those that papers quote."""
 
 import pandas as pd
-from manual_tables import ROOT, filled, runs, table
+from manual_tables import STUDIES, filled, runs, table
 
-PAGE, QUOTED = ROOT / "docs" / "field.md", ROOT / "docs" / "field.csv"
+PAGE, QUOTED = STUDIES / "field" / "README.md", STUDIES / "field" / "quoted.csv"
 LARGE_GAP = 3  # points; such a figure is in bold, and the page explains it
 
 
@@ -31,7 +31,7 @@ def defaults_beside_published(ours: pd.Series) -> str:
 
 
 def render() -> str:
-    ours = 100 * runs("field").groupby(["dataset", "noise", "method"])["instance_ap"].mean()
+    ours = 100 * runs("studies/field").groupby(["dataset", "noise", "method"])["instance_ap"].mean()
     tables = {str(source): beside_quoted(ours, quoted) for source, quoted in pd.read_csv(QUOTED).groupby("source")}
     return filled(PAGE, tables | {"pml-ni-published": defaults_beside_published(ours)})
 

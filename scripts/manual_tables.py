@@ -11,6 +11,7 @@ import pmlbench
 from pmlbench.report.statistics import fold_overlap, standard_error
 
 ROOT = Path(__file__).parents[1]
+STUDIES = ROOT / "leaderboard" / "studies"
 
 
 @cache

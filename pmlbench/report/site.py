@@ -23,7 +23,7 @@ _SIZES = {1_000: "Under 1,000 rows", 10_000: "1,000 to 9,999 rows"}
 @dataclass(frozen=True)
 class Board:
     folder: Path
-    name: str  # of its folder in the site
+    name: str  # its folder's path in the site, such as "real" or "studies/field"
     about: about.About
 
     @property
@@ -45,8 +45,9 @@ def write_site(
         folder, described = out / board.name, board.folder / about.FILE
         if described.is_file() and folder.resolve() != board.folder.resolve():
             files[f"{board.name}/{about.FILE}"] = described.read_bytes()
-        others = [Link(one.title, "" if one is board else f"../{one.address}") for one in boards]
-        navigation = [Link("Overview", "../index.html"), *others]
+        top = "../" * len(Path(board.name).parts)
+        others = [Link(one.title, "" if one is board else f"{top}{one.address}") for one in boards]
+        navigation = [Link("Overview", f"{top}index.html"), *others]
         rendering = Rendering(plots=plots, plain_t_test=plain_t_test, title=board.title, navigation=navigation)
         description = board.about if described.is_file() else about.read_about(folder)
         rendered.append(render_board(gather([board.folder]), folder, description, rendering))
@@ -78,12 +79,19 @@ def _boards(folders: Sequence[Path], out: Path) -> list[Board]:
     if out.is_dir() and Store(out).runs():
         raise InputError(f"{out} is itself a board or a store; give another --out, such as the folder above it.")
     boards: dict[str, Board] = {}
-    for folder in folders:
-        name = folder.resolve().name
+    for name, folder in (found for given in folders for found in _named_folders(given, out)):
         board = boards.setdefault(name.lower(), Board(folder, name, about.read_about(folder)))
         if board.folder.resolve() != folder.resolve():
             raise InputError(f"{board.folder} and {folder} would share a folder of the site; rename one of them.")
-    return sorted(boards.values(), key=lambda board: not board.about.overall)
+    return sorted(boards.values(), key=lambda board: (not board.about.overall, "/" in board.name))
+
+
+def _named_folders(given: Path, out: Path) -> list[tuple[str, Path]]:
+    """A folder with no runs of its own stands for the boards in it, which stay together in the site."""
+    name, inner = given.resolve().name, [path for path in sorted(given.glob("*/")) if Store(path).is_board]
+    if not inner or Store(given).runs() or given.resolve() == out.resolve():
+        return [(name, given)]
+    return [(f"{name}/{path.name}", path) for path in inner]
 
 
 def _settings(board: Board, tables: Sequence[Table], metric: Metric) -> list[Setting]:

@@ -27,7 +27,7 @@ from pmlbench.runner.variants import resolved
 
 from builders import changed, record
 
-LEADERBOARD = Path(__file__).parents[2] / "leaderboard"
+BOARDS = sorted(path.parent for path in Path(__file__).parents[2].glob("leaderboard/**/records"))
 RUN = get_command(app).commands["run"]
 
 
@@ -72,7 +72,7 @@ def stand_ins(monkeypatch, run):
     monkeypatch.setattr(loading, "backbone", backbone)
 
 
-@pytest.mark.parametrize("board", sorted(LEADERBOARD.glob("*/")), ids=lambda path: path.name)
+@pytest.mark.parametrize("board", BOARDS, ids=lambda path: path.name)
 def test_every_cell_of_a_committed_board_has_a_command_that_plans_its_runs(board, monkeypatch):
     searches = set()
     for cell in cells_of(gather([board])):

@@ -16,6 +16,7 @@ from pmlbench.report.overall import Setting, rank_methods
 from builders import HOSTILE, files, record, seeds, stored
 
 LEADERBOARD = Path(__file__).parents[2] / "leaderboard"
+BOARDS = sorted(path.parent for path in LEADERBOARD.rglob("records"))
 
 
 def ranking(runs):
@@ -54,6 +55,16 @@ def test_the_overall_ranking_has_the_gap_closed_and_leaves_references_out():
     ]
 
 
+def linked_pages():
+    """Return the text of each page of the site, and check that its links lead to files and to every other page."""
+    pages = {path: path.read_text(encoding="utf-8") for path in Path("site").rglob("index.html")}
+    for path, text in pages.items():
+        links = {unquote(unescape(link).partition("#")[0]) for link in re.findall(r'<a href="([^"#][^"]*)"', text)}
+        assert all((path.parent / link).is_file() for link in links)
+        assert {page.resolve() for page in pages if page != path} <= {(path.parent / link).resolve() for link in links}
+    return pages
+
+
 def test_a_site_names_and_links_its_boards_and_needs_no_torch():
     stored([*seeds("a", [70, 72]), *seeds(HOSTILE, [60, 62])], "first #1")
     stored([*seeds("a", [10, 12]), *seeds(HOSTILE, [60, 62])], "second")
@@ -62,18 +73,25 @@ def test_a_site_names_and_links_its_boards_and_needs_no_torch():
 
     subprocess.run([sys.executable, "-c", script, "site", "first #1", "second", "--no-plots"], check=True)
 
-    pages = {path: path.read_text(encoding="utf-8") for path in Path("site").rglob("index.html")}
-    for path, text in pages.items():
-        links = {unquote(unescape(link).partition("#")[0]) for link in re.findall(r'<a href="([^"#][^"]*)"', text)}
-        assert all((path.parent / link).is_file() for link in links)
-        assert {page.resolve() for page in pages if page != path} <= {(path.parent / link).resolve() for link in links}
-        assert "<i>100%" not in text
+    pages = linked_pages()
+    assert not any("<i>100%" in text for text in pages.values())
     assert re.findall("<h1>(.*)</h1>", pages[Path("site/second/index.html")]) == ["Two &lt;b&gt;"]
     assert ["Resized." in text for _, text in sorted(pages.items())] == [False, False, True]
     assert re.search('<th scope="row"><a [^>]*>(.*?)</a></th><td>(.*?)<', pages[Path("site/index.html")]).groups() == (
         "a",
         "1.0",
     )
+
+
+def test_a_folder_of_boards_keeps_them_together_in_the_site(cli):
+    stored(seeds("a", [70, 72]))
+    cli("leaderboard", "--no-plots", "--out", "studies/runs")
+    Path("studies/notes").mkdir()
+
+    assert cli("site", "studies", "runs", "--no-plots").status == 0
+
+    assert {page.parent.as_posix() for page in linked_pages()} == {"site", "site/runs", "site/studies/runs"}
+    assert cli("site", "studies", "--no-plots", "--out", "studies").status == 2
 
 
 def test_a_site_refuses_two_boards_of_one_name_and_an_out_that_is_a_board(cli):
@@ -97,7 +115,7 @@ def test_the_committed_site_is_what_its_records_render_to(cli):
     assert [path for path in names if path.suffix != ".svg" and again[path] != committed[path]] == []
 
 
-@pytest.mark.parametrize("board", sorted(LEADERBOARD.glob("*/")), ids=lambda path: path.name)
+@pytest.mark.parametrize("board", BOARDS, ids=lambda path: path.name)
 def test_a_committed_board_verifies(cli, board):
     verdict = cli("verify", "--store", board)
 

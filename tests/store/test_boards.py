@@ -34,7 +34,7 @@ def bundles(board="board"):
 
 @pytest.mark.parametrize("name", RELEASED)
 def test_the_released_runs_keep_their_names_and_their_content(name):
-    runs = [run for run in Store(LEADERBOARD / name).read().ended if run.format == 1]
+    runs = [run for run in Store(LEADERBOARD / "studies" / name).read().ended if run.format == 1]
 
     digest = digest_json(sorted((run.spec.id, digest_json(content_of(run))) for run in runs))
 
