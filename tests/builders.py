@@ -10,6 +10,7 @@ from scipy import sparse
 from pmlbench.protocol.identity import Problem, Protocol, Spec, Variant
 from pmlbench.store.folder import Store
 from pmlbench.store.record import Bins, Cost, DataSize, Failure, Measurements, MethodCard, Record, Rows
+from pmlbench.store.upgrade import _origin
 
 HOSTILE = "a_b & <i>100%</i> | =1+1"
 NAMES = [HOSTILE, "=2+2", "1e5", r"[x](y) *z* `q` \input $m$ ~^#{}", "_é β 字 --"]
@@ -30,7 +31,7 @@ def record(method, percent, seed=0, *, validation=0.5, candidates="same", oracle
     """`metrics` adds to mAP and ECE. Other keywords are fields of the record, or else go to `spec`."""
     metrics = where.pop("metrics", {})
     fields = {key: where.pop(key) for key in list(where) if key in Record.model_fields}
-    return Record(
+    run = Record(
         spec=spec(method, seed, **where),
         measured=Measurements(
             rows=Rows(fit=8, validation=2, test=100),
@@ -48,6 +49,11 @@ def record(method, percent, seed=0, *, validation=0.5, candidates="same", oracle
         arguments=(f"--method={method}",),
         scores_digest="",
     ).model_copy(update=fields)
+    return with_origin(run, *run.arguments)
+
+
+def with_origin(run, *flags):
+    return run.model_copy(update={"arguments": flags, "origin": _origin(flags) if flags else None})
 
 
 def changed(run, part, **values):

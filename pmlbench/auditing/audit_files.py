@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
-import numpy as np
-
 from pmlbench.arrays import check_threshold
 from pmlbench.auditing.judging import audit, judge_named
 from pmlbench.auditing.lists import Findings, copy_names
@@ -17,17 +15,12 @@ from pmlbench.blocks.devices import choose_device
 from pmlbench.data import audit_endings as endings
 from pmlbench.data.images import Images
 from pmlbench.files import refuse_to_replace
-from pmlbench.method import Method
 from pmlbench.outputs import OutputFolder
-from pmlbench.protocol.splits import split_rows
-from pmlbench.runner import loading, plan, run_suite
+from pmlbench.problem.loader import Loader
+from pmlbench.problem.prepare import Form, OwnCandidates, prepare
+from pmlbench.runner import run_suite, setting
 from pmlbench.runner.suite import Suite
-
-
-class _Judge(Method):
-    """Says which inputs an audit takes."""
-
-    accepts_sparse = True
+from pmlbench.runner.variants import configurations
 
 
 def audit_files(
@@ -48,8 +41,9 @@ def audit_files(
     check_threshold(threshold or 0, "--threshold")
     check_threshold(missing_threshold, "--missing-threshold")
     run_suite.begin(suite)
-    judge_named(method, seed)  # before any features are extracted
-    location, data = plan.load(suite, suite.dataset[0])
+    loader, (config, *_) = Loader(), configurations(suite, suite.dataset[0])
+    judge_named(method, seed, config.fixed)  # before any features are extracted
+    ref, data = setting.load(suite, suite.dataset[0], loader)
     verdicts = read_verdicts(reviewed, data, has_threshold=threshold is not None)
     out, cleaned = OutputFolder(stem.parent, f"{stem.name}.audit", backups=reviewed), f"{stem.name}{endings.CLEANED}"
     names = [f"{stem.name}{end}" for end in (*endings.LISTS, endings.PAGE)]
@@ -60,12 +54,19 @@ def audit_files(
     out.check(names)
 
     track = "frozen" if isinstance(data.inputs, Images) else "tabular"
-    location, protocol = plan.protocol_of(suite.with_flags(track=track), location, data)
-    preprocessing = loading.preprocessing(location, protocol, _Judge, choose_device(suite.device[0]))
-    split = split_rows(data, np.arange(len(data)), data.offered, preprocessing)
+    ref, protocol = setting.protocol_of(suite.with_flags(track=track), ref, loader)
+    every_row, device = OwnCandidates(with_test_rows=True), choose_device(suite.device[0])
+    split, _ = prepare(loader, ref, every_row, protocol, seed, Form(sparse=True), device)
     inputs, groups = split.inputs(split.fit), data.together if data.groups_digest else None
     result = audit(
-        inputs, split.candidates, verdicts=verdicts, groups=groups, folds=suite.folds, seed=seed, method=method
+        inputs,
+        split.candidates,
+        verdicts=verdicts,
+        groups=groups,
+        folds=suite.folds,
+        seed=seed,
+        method=method,
+        settings=config.fixed,
     )
     findings = Findings(data, result, threshold, missing_threshold)
     texts = findings.as_lists() | {endings.PAGE: page(findings, stem, _next_command(arguments, stem))}

@@ -1,5 +1,6 @@
 """Judging each candidate by a model that saw neither its row, nor a copy of it, nor another row of its group."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,13 +66,15 @@ def audit(
     folds: int = 5,
     seed: int = 0,
     method: str = "pml-em",
+    settings: Mapping[str, Any] | None = None,
 ) -> Audit:
     """Estimate, out of fold, how likely each of the candidates [n, C] is to be true, given features [n, d].
 
     The features should share one scale. `verdicts` [n, C] is 1 or 0 for pairs that are settled, and NaN elsewhere.
-    Rows with equal `groups` [n], such as one patient's, stay in one fold. `method` names a method that has `cross_fit`.
+    Rows with equal `groups` [n], such as one patient's, stay in one fold. `method` names a method that has `cross_fit`,
+    and `settings` has any of its hyper-parameters.
     """
-    judge = judge_named(method, seed)
+    judge = judge_named(method, seed, settings or {})
     rows, candidates = _as_rows(features), as_binary(candidates, "candidates")
     if len(rows) != len(candidates):
         raise InputError(f"there are {len(rows)} rows of features and {len(candidates)} of candidates; match them.")
@@ -101,8 +104,8 @@ def audit(
     )
 
 
-def judge_named(method: str, seed: int) -> CrossFitting:
-    judge = create(method, random_state=seed)
+def judge_named(method: str, seed: int, settings: Mapping[str, Any]) -> CrossFitting:
+    judge = create(method, **settings, random_state=seed)
     if not isinstance(judge, CrossFitting):
         raise InputError(f"{method} has no `cross_fit`, so it cannot judge rows out of fold; give a method that has.")
     return judge

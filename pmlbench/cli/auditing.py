@@ -6,12 +6,17 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from pmlbench.cli.flags import DEVICE, INPUTS, READING, Data, Seed, given, only, with_flags
+from pmlbench.cli.flags import DEVICE, INPUTS, READING, RECIPE, Data, Seed, given, only, with_flags
 from pmlbench.data import audit_endings as endings
 from pmlbench.text import counted
 
 
-@with_flags(only(INPUTS, "backbone", "image_size", "normalization", "scaling", "text_features"), READING, DEVICE)
+@with_flags(
+    only(RECIPE, "set"),
+    only(INPUTS, "backbone", "image_size", "normalization", "scaling", "text_features"),
+    READING,
+    DEVICE,
+)
 def audit(
     dataset: Data,
     method: Annotated[str, Option(metavar="NAME", help="The judge: pml-em, pml-em2 or a plugin.")] = "pml-em",
@@ -37,7 +42,7 @@ def audit(
 
     named = (endings.CANDIDATES, endings.PAGE)
     stem = out.with_suffix("") if out.suffix.lower() in named and not out.is_dir() else out / "audit"
-    suite = load_suite(None, **given(flags), dataset=[dataset], folds=folds)
+    suite = load_suite(None, **given(flags), dataset=[dataset], method=[method], folds=folds)
     settings: dict[str, Any] = {
         "threshold": threshold,
         "missing_threshold": missing_threshold,

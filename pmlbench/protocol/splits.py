@@ -13,8 +13,7 @@ from pmlbench.arrays import Binary, Indices
 from pmlbench.data.dataset import Dataset
 from pmlbench.draws import permutation
 from pmlbench.errors import InputError
-from pmlbench.protocol.identity import Problem, Protocol
-from pmlbench.protocol.noise import draw_candidates
+from pmlbench.protocol.identity import Problem
 from pmlbench.text import counted
 
 logger = logging.getLogger(__name__)
@@ -60,39 +59,6 @@ class Truth:
     test_ignored: Binary | None  # pairs that no metric counts
     train_labels: Binary | None  # a row for each of `Split.rows`; real data often has none
     train_ignored: Binary | None
-
-
-def split_for_run(
-    data: Dataset, problem: Problem, protocol: Protocol, seed: int, preprocessing: Preprocessing
-) -> tuple[Split, Truth]:
-    """Return one seed's split of a problem, and the truth about it."""
-    groups = groups_of(data, problem)
-    train, test = train_and_test(data, seed, problem.folds, groups)
-    candidates = draw_candidates(data, train, problem.noise, seed)
-    held_out = None if protocol.selection == "test" else hold_out(len(train), seed, groups[train])[1]
-    truth = Truth(
-        test_rows=test,
-        test_labels=data.labels_of_test(test),
-        test_ignored=None if data.ignored is None else data.ignored[test],
-        train_labels=None if data.labels is None else data.labels[train],
-        train_ignored=None if data.ignored is None else data.ignored[train],
-    )
-    return split_rows(data, train, candidates, preprocessing, held_out), truth
-
-
-def split_rows(
-    data: Dataset, rows: Indices, candidates: Binary, preprocessing: Preprocessing, held_out: Indices | None = None
-) -> Split:
-    """Return a split that validates on the positions `held_out`, if there are any, and fits all other `rows`."""
-    validation = np.arange(0) if held_out is None else held_out
-    return Split(
-        rows=rows,
-        candidates=candidates,
-        fit=np.setdiff1d(np.arange(len(rows)), validation),
-        validation=validation,
-        label_names=data.label_names,
-        preprocessing=preprocessing,
-    )
 
 
 def groups_of(data: Dataset, problem: Problem) -> Indices:

@@ -195,7 +195,7 @@ def _columns(cells: list[list[Entry]]) -> dict[str, Column]:
             marks += [f"{part} {str(x)[:6]}" for part, x in problem.identity().items() if part not in Problem.always]
             name = f"{name} ({', '.join(marks)})"
         seeds = tuple(sorted({entry.spec.seed for entry in entries}))
-        pooled = any("--pool" in entry.arguments for entry in entries if isinstance(entry, Record))
+        pooled = any(entry.origin.pool for entry in entries if isinstance(entry, Record) and entry.origin)
         columns[key] = Column(name, problem.noise, seeds, problem.folds, pooled)
     return dict(sorted(columns.items(), key=lambda item: (item[1].dataset, split_noise(item[1].noise))))
 

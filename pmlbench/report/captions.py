@@ -99,7 +99,7 @@ def protocol_sentence(table: Table) -> str:
         parts.append(f"{protocol.grid} × {protocol.grid} tokens")
     if protocol.scaling:
         parts.append(f"scaling: {protocol.scaling}")
-    if any(word.startswith("--text=") for run in table.runs for word in run.arguments) or protocol.text_features:
+    if any(run.origin and run.origin.data.options.table.text for run in table.runs) or protocol.text_features:
         parts.append(f"text features: {protocol.text_features or 'TF-IDF'}")
     if protocol.core_version != CORE_VERSION:
         parts.append(f"core version {protocol.core_version}")
@@ -197,5 +197,7 @@ def development_notes(row: Row, columns: Iterable[Column]) -> list[str]:
 
 
 def _given_settings(record: Record) -> str:
-    assignments = [word.removeprefix("--set=") for word in record.arguments if word.startswith("--set=")]
-    return ", ".join(sorted(text for text in assignments if text.partition("=")[0] not in record.spec.variant.sweep))
+    settings = record.origin.settings if record.origin else {}
+    return ", ".join(
+        sorted(f"{key}={value}" for key, value in settings.items() if key not in record.spec.variant.sweep)
+    )

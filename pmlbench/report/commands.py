@@ -2,13 +2,14 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from pmlbench.digests import digest_json
-from pmlbench.protocol.identity import CORE_VERSION, Protocol, Spec, Stored, Variant
+from pmlbench.protocol.identity import CORE_VERSION, Spec, Stored, Variant
 from pmlbench.protocol.pretrained_encoders import name_and_revision
 from pmlbench.report.board import Cell, grouped
-from pmlbench.store.record import Record
+from pmlbench.store.record import Origin
 from pmlbench.text import join_list
 
 _ABSENT = "(absent)"  # a `Spec` leaves out a hyper-parameter that is at its value in `added_later`
@@ -53,7 +54,7 @@ def why_no_command(cell: Cell) -> str | None:
     if not cell.runs:
         return None
     protocol = cell.trials[0].spec.protocol
-    if not cell.trials[0].arguments:
+    if not cell.trials[0].origin:
         return "No command can make these runs, since the method ran outside pmlbench."
     # An encoder without a revision is from the time when long texts were cut.
     if protocol.core_version != CORE_VERSION or (
@@ -76,31 +77,38 @@ def command(cell: Cell) -> str | None:
             "precision": precision,
             "recorded": Recorded.of(specs).model_dump_json(exclude_defaults=True),
         }
-        parts.append(shlex.join(["pmlbench", "run", *_arguments(cell.runs[seeds[0]]), *as_words(flags)]))
+        first = cell.runs[seeds[0]]
+        assert first.origin  # by `why_no_command`
+        parts.append(shlex.join(["pmlbench", "run", *arguments(first.spec, first.origin), *_words(flags)]))
     return " && ".join(parts)
 
 
-def _arguments(record: Record) -> list[str]:
-    """Return the flags of a run's problem, protocol and method. Only the record knows how files were named and read."""
-    spec = record.spec
-    flags = {"folds": spec.problem.folds, "noise": spec.problem.noise, **protocol_flags(spec.protocol)}
-    flags["method"] = [spec.variant.method]
-    replaced = {_flag(key) for key in (*flags, "tune")}  # --recorded holds a grid's trials
-    kept = [word for word in record.arguments if word.partition("=")[0] not in replaced]
-    if spec.problem.groups is None and not any(word.startswith("--group=") for word in kept):
-        kept.append("--group=none")
-    return [*kept, *as_words(flags)]
-
-
-def protocol_flags(protocol: Protocol) -> dict[str, Any]:
+def arguments(spec: Spec, origin: Origin) -> list[str]:
+    """Return the flags of a run's problem, protocol and method."""
+    options, protocol = origin.data.options, spec.protocol
     keys = {"track", "backbone", "image_size", "grid", "scaling", "selection", "selection_metric", "text_features"}
-    return protocol.model_dump(include=keys) | {"refit": protocol.refit or None}
+    flags = {
+        "dataset": origin.data.dataset,
+        **asdict(options.table),
+        "group": options.table.group or (None if spec.problem.groups else "none"),
+        "difficult": None if options.difficult == "present" else options.difficult,
+        "skip_broken": options.skip_broken,
+        "pool": origin.pool,
+        "folds": spec.problem.folds,
+        "noise": spec.problem.noise,
+        **protocol.model_dump(include={*keys, "refit"}),
+        "normalization": "none" if protocol.backbone and origin.data.normalization == "none" else None,
+        "method": [spec.variant.method],
+    }
+    settings = [f"--set={key}={value}" for key, value in origin.settings.items()]
+    return [*_words(flags), *settings, *(f"--plugin={name}" for name in origin.plugins)]
 
 
-def as_words(flags: dict[str, Any]) -> list[str]:
-    """Write flags as `pmlbench run` takes them. None is a flag that is not given."""
-    texts = {key: join_list(value) if isinstance(value, list) else value for key, value in flags.items()}
-    return [_flag(key) if text is True else f"{_flag(key)}={text}" for key, text in texts.items() if text is not None]
+def _words(flags: dict[str, Any]) -> list[str]:
+    """Write flags as `pmlbench run` takes them. None and False are flags that are not given."""
+    given = {key: value for key, value in flags.items() if value is not None and value is not False}
+    texts = {key: join_list(value) if isinstance(value, list) else value for key, value in given.items()}
+    return [_flag(key) if text is True else f"{_flag(key)}={text}" for key, text in texts.items()]
 
 
 def _flag(key: str) -> str:

@@ -16,8 +16,7 @@ class DatasetFacts:
     @property
     def source(self) -> type[Source]:
         """A user's file may have the name of a registered data set, so only runs that asked for that name count."""
-        flags = (word.partition("=") for run in self.runs for word in run.arguments)
-        asked = sorted({value for flag, _, value in flags if flag == "--dataset"})
+        asked = sorted({run.origin.data.dataset for run in self.runs if run.origin})
         return next((sources.get(name) for name in asked if name in sources), Source)
 
     @property

@@ -12,15 +12,13 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from pmlbench.blocks.losses import weighted_bce
 from pmlbench.data.images import Images
-from pmlbench.data.texts import Texts
 from pmlbench.deep.features import is_cached
 from pmlbench.deep.inputs import FeatureRows, ImageRows, Inputs, TokenRows
 from pmlbench.deep.method import DeepMethod, prepare
 from pmlbench.deep.stepping import Stepper
+from pmlbench.problem.loader import Loader
 from pmlbench.protocol.splits import VALIDATION_PARTS, train_and_test
-from pmlbench.protocol.text_features import MOST_FEATURES
 from pmlbench.registry import create
-from pmlbench.runner import loading
 from pmlbench.runner.job import Job
 
 # These are typical values, from the boards' records.
@@ -36,12 +34,12 @@ _BATCHES_TIMED = 3
 clock: Callable[[], float] = time.perf_counter
 
 
-def blank_inputs(job: Job, rows: int = 2) -> Inputs:
+def blank_inputs(job: Job, loader: Loader, rows: int = 2) -> Inputs:
     """Return rows of ones, with the shape and type that the method would get."""
-    source, protocol = loading.dataset(job.location).inputs, job.spec.protocol
-    if not isinstance(source, Images):
-        return FeatureRows(np.ones((rows, MOST_FEATURES if isinstance(source, Texts) else source.shape[1]), np.float32))
-    backbone = loading.backbone(job.location, protocol.image_size)
+    protocol = job.spec.protocol
+    if protocol.track == "tabular":
+        return FeatureRows(np.ones((rows, job.size[1]), np.float32))
+    backbone = loader.backbone(job.data, protocol.image_size)
     if create(job.spec.variant.method).takes == "features":
         return FeatureRows(np.ones((rows, backbone.token_shape[1]), np.float32))
     if protocol.grid:
@@ -49,11 +47,11 @@ def blank_inputs(job: Job, rows: int = 2) -> Inputs:
     return ImageRows(np.ones((rows, backbone.image_size, backbone.image_size, 3), np.uint8), backbone)
 
 
-def extraction_seconds(job: Job, device: torch.device) -> float:
+def extraction_seconds(job: Job, device: torch.device, loader: Loader) -> float:
     """Return the time to extract a job's frozen features, or 0 if they are cached."""
-    images, protocol = loading.dataset(job.location).inputs, job.spec.protocol
+    images, protocol = loader.dataset(job.data).inputs, job.spec.protocol
     assert isinstance(images, Images)
-    backbone = loading.backbone(job.location, protocol.image_size)
+    backbone = loader.backbone(job.data, protocol.image_size)
     if is_cached(images, backbone, protocol.grid or 1):
         return 0
     image = torch.zeros(1, backbone.image_size, backbone.image_size, 3)
@@ -63,13 +61,13 @@ def extraction_seconds(job: Job, device: torch.device) -> float:
 class FitCosts:
     """Gives the seconds of a fit and the bytes of its weights. Models of one shape are timed once."""
 
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
+    def __init__(self, device: torch.device, loader: Loader) -> None:
+        self._device, self._loader = device, loader
         self._step_seconds: dict[object, float] = {}
 
     def __call__(self, job: Job) -> tuple[float, int]:
-        data, protocol = loading.dataset(job.location), job.spec.protocol
-        method, inputs = create(job.spec.variant.method, **job.given), blank_inputs(job)
+        data, protocol = self._loader.dataset(job.data), job.spec.protocol
+        method, inputs = create(job.spec.variant.method, **job.given), blank_inputs(job, self._loader)
         rows: float = len(train_and_test(data, 0, job.spec.problem.folds)[0])
         rows *= 1 if protocol.selection == "test" else 1 - 1 / VALIDATION_PARTS
         fits = 1 + protocol.refit / (1 - 1 / VALIDATION_PARTS)

@@ -10,34 +10,39 @@ from typing import Any
 
 import torch
 
+import pmlbench
 from pmlbench.blocks import reuse
 from pmlbench.blocks.devices import choose_device, fastest_precision
 from pmlbench.blocks.seeding import seeded
-from pmlbench.data.dataset import Dataset
 from pmlbench.data.images import Images
 from pmlbench.deep.method import DeepMethod
+from pmlbench.digests import digest_binary
 from pmlbench.errors import InputError, TrainingError
 from pmlbench.method import Method
+from pmlbench.problem.loader import Loader
+from pmlbench.problem.prepare import Form, prepare
 from pmlbench.protocol.predictions import Predictions
-from pmlbench.protocol.selection import selection_score, selection_targets
-from pmlbench.protocol.splits import Split, Truth, split_for_run
+from pmlbench.protocol.splits import Split, Truth
 from pmlbench.protocol.text_features import SentenceEncoder
 from pmlbench.registry import create, methods
-from pmlbench.runner import loading, plugins, usage
+from pmlbench.runner import plugins, usage
 from pmlbench.runner.accelerators import device_for
 from pmlbench.runner.job import Execution, Job
-from pmlbench.runner.monitoring import Journal, Notes, Replay, RunMonitor
 from pmlbench.runner.source_code import has_file, source_digest
 from pmlbench.runner.variants import resolved
-from pmlbench.store.folder import LOG, Store
+from pmlbench.store.folder import CHECKPOINT, LOG, Store
 from pmlbench.store.record import Cost, DataSize, MethodCard, Record
 from pmlbench.store.scores import Scores
-from pmlbench.training.fit import fit_split, predict, predict_split
+from pmlbench.training.checkpointer import Checkpointer
+from pmlbench.training.fit import FitMonitor, fit_split, predict, predict_split
+from pmlbench.training.notes import Journal, Notes
+from pmlbench.training.observer import Observer
+from pmlbench.training.selector import Replay, Selector
 
 _CURVES = ("selection_score", "loss", "objective", "noise_rate")
 
 
-def attempt(job: Job, execution: Execution, device: str) -> str | None:
+def attempt(job: Job, execution: Execution, device: str, loader: Loader) -> str | None:
     """Carry out a run, and return the cause of its failure, if it failed. Under --debug, a failure raises."""
     store = Store(execution.store)
     curves = store.file("tensorboard", job.spec.id) if execution.tensorboard else None
@@ -47,7 +52,7 @@ def attempt(job: Job, execution: Execution, device: str) -> str | None:
         try:
             method, offered = methods.get(job.spec.variant.method), choose_device(device)
             with plugins.settings_for_run(method), usage.configured(offered, execution):
-                _execute(job, execution, store, journal, offered)
+                _execute(job, execution, store, journal, offered, loader)
         except (Exception, SystemExit) as error:  # a plugin may raise anything
             journal.say(traceback.format_exc())
             if execution.debug:
@@ -61,18 +66,18 @@ def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, InputError | TrainingError) else f"{type(error).__name__}: {error}"
 
 
-def _execute(job: Job, execution: Execution, store: Store, journal: Journal, offered: torch.device) -> None:
+def _execute(
+    job: Job, execution: Execution, store: Store, journal: Journal, offered: torch.device, loader: Loader
+) -> None:
     """A missing cache is built on the `offered` device, even for a method that computes on the CPU."""
     spec, device = job.spec, device_for(methods.get(job.spec.variant.method), offered)
     journal.say(f"Starting {spec} on {device}.")
-    data = loading.dataset(job.location)
-    method, rule = _create(job, execution, device), spec.protocol.selection
-    _check_unchanged(job, method, data)
+    data, method = loader.dataset(job.data), _create(job, execution, device)
+    _check_unchanged(job, method, loader)
     if spec.trial == 0:  # later trials share its factorisation, but its cost must not depend on the method before it
         reuse.forget()
     usage.start_measuring_memory(device)  # a worker's first run is not charged for loading the data set
-    preprocessing = loading.preprocessing(job.location, spec.protocol, type(method), offered)
-    split, truth = split_for_run(data, spec.problem, spec.protocol, spec.seed, preprocessing)
+    split, truth = prepare(loader, job.data, spec.problem, spec.protocol, spec.seed, Form.of(type(method)), offered)
     inputs = split.inputs(split.fit)
     width = getattr(inputs, "row_shape", None) or inputs.shape
     if reason := method.declines(
@@ -82,16 +87,17 @@ def _execute(job: Job, execution: Execution, store: Store, journal: Journal, off
         return
 
     notes = Notes()
-    monitor = RunMonitor(
-        split,
-        truth,
-        notes,
-        to_probabilities=method.to_probabilities,
-        precision=_precision(execution, device),
-        job=job,
-        store=store,
-        journal=journal,
-    )
+    selector = Selector(split, truth, spec.protocol, method.to_probabilities, notes)
+    stamp = {
+        "pmlbench": pmlbench.__version__,
+        "source": job.source_digest,
+        "candidates": digest_binary(split.candidates),
+        "precision": fastest_precision(device) if execution.precision == "auto" else execution.precision,
+    }
+    shared = store.warm_up_file(job.warm_up) if job.warm_up else None
+    checkpointer = Checkpointer(store.file(spec.id, CHECKPOINT), shared, stamp, notes, journal)
+    labels = None if truth.train_labels is None else truth.train_labels[split.fit]
+    monitor = FitMonitor(selector, checkpointer, Observer(labels, split.candidates[split.fit], notes))
     with _noting_warnings(notes, journal), seeded(device, spec.seed):
         fit_split(method, split, truth.train_labels, inputs, monitor=monitor)
         notes.stop_clock()
@@ -100,11 +106,6 @@ def _execute(job: Job, execution: Execution, store: Store, journal: Journal, off
             second = _create(job, execution, device)
             predictions = replace(_refit(second, split, truth, notes), validation=predictions.validation)
 
-    selected_on = predictions.validation or predictions.test
-    targets, ignored = selection_targets(rule, split, truth)
-    score = selection_score(
-        targets, selected_on.scores, ignored, spec.protocol.selection_metric, lambda _: selected_on.probabilities
-    )
     scores = Scores.of(split, truth, predictions).calibrated(oracle=method.is_oracle)
     history, selected = getattr(method, "history_", []), getattr(method, "selected_", {})
     if not isinstance(method, DeepMethod):  # whose epochs were logged as they ended
@@ -119,7 +120,7 @@ def _execute(job: Job, execution: Execution, store: Store, journal: Journal, off
             true_a_row=None if truth.train_labels is None else round(float(truth.train_labels.sum(axis=1).mean()), 3),
             candidates_a_row=round(float(split.candidates.sum(axis=1).mean()), 3),
         ),
-        selection_score=score,
+        selection_score=selector.final_score(predictions),
         selected_phase=selected.get("phase"),
         selected_epoch=selected.get("epoch"),
         weighting=notes.weighting,
@@ -137,17 +138,13 @@ def _execute(job: Job, execution: Execution, store: Store, journal: Journal, off
         environment=usage.environment(
             device, method.settings_.precision if isinstance(method, DeepMethod) else None, execution
         ),
+        origin=job.origin,
         arguments=job.arguments,
         source_digest=job.source_digest,
         from_plugin=not job.built_in,
         scores_digest=scores.digest,
     )
     store.finish(record, scores, {"steps": history, "histograms": notes.histograms})
-
-
-def _precision(execution: Execution, device: torch.device) -> str:
-    """Return what decides the precision of a fit, so that no checkpoint is continued in another."""
-    return fastest_precision(device) if execution.precision == "auto" else execution.precision
 
 
 def _refit(method: Method, split: Split, truth: Truth, notes: Notes) -> Predictions:
@@ -190,12 +187,12 @@ def _create(job: Job, execution: Execution, device: torch.device) -> Method:
     return create(name, **job.given, **options, random_state=job.spec.seed, device=str(device))
 
 
-def _check_unchanged(job: Job, method: Method, data: Dataset) -> None:
+def _check_unchanged(job: Job, method: Method, loader: Loader) -> None:
     """A job may wait for hours, and a record must not claim files that have since been edited."""
-    protocol, encoder = job.spec.protocol, job.location.text_encoder
-    weights = protocol.weights and loading.backbone(job.location, protocol.image_size).digest
+    protocol, encoder = job.spec.protocol, job.data.text_encoder
+    weights = protocol.weights and loader.backbone(job.data, protocol.image_size).digest
     same = {
-        "data": data.digest == job.spec.problem.digest,
+        "data": loader.dataset(job.data).digest == job.spec.problem.digest,
         "text encoder": not encoder or SentenceEncoder(encoder).identity == protocol.text_features,
         "backbone": weights == protocol.weights,
         "method's source": job.built_in

@@ -9,24 +9,25 @@ from typing import Any
 
 import numpy as np
 import scipy.io
-from pydantic import AliasChoices, BaseModel, Field
+import torch
+from pydantic import BaseModel
 
 from pmlbench.arrays import as_finite, as_probabilities
 from pmlbench.blocks.devices import choose_device
 from pmlbench.data.formats.containers import open_container
-from pmlbench.data.sources import is_named
-from pmlbench.data.table import means_none
 from pmlbench.digests import digest_binary
 from pmlbench.errors import InputError, unknown_name
-from pmlbench.method import Method
 from pmlbench.outputs import OutputFolder
+from pmlbench.problem.loader import Loader
+from pmlbench.problem.prepare import prepare
+from pmlbench.problem.ref import DataRef
 from pmlbench.protocol.identity import Problem, Protocol, Spec, Variant
 from pmlbench.protocol.predictions import Prediction, Predictions
-from pmlbench.protocol.splits import Split, Truth, split_for_run
+from pmlbench.protocol.splits import Split, Truth
 from pmlbench.registry import load_plugins, methods
-from pmlbench.runner import loading, plan
-from pmlbench.runner.job import DataLocation
+from pmlbench.runner import plan
 from pmlbench.runner.run_suite import begin
+from pmlbench.runner.setting import setting
 from pmlbench.runner.suite import Suite
 from pmlbench.store.folder import SCORES, Store
 from pmlbench.store.record import Cost, MethodCard, Record
@@ -41,12 +42,15 @@ _CLIPPED = "It gave no probabilities, so its scores were clipped to [0, 1]."
 
 
 class Exported(BaseModel):
-    location: DataLocation = Field(validation_alias=AliasChoices("location", "material"))
+    location: DataRef
     problem: Problem
     protocol: Protocol
     seed: int
     plugins: list[Path] = []
     candidates_digest: str | None = None  # an edited noise plugin draws others under the same name
+
+    def prepared(self, loader: Loader, device: torch.device | str = "cpu") -> tuple[Split, Truth]:
+        return prepare(loader, self.location, self.problem, self.protocol, self.seed, device=device)
 
 
 class Manifest(BaseModel):
@@ -64,16 +68,17 @@ def export(suite: Suite, folder: Path, kind: str) -> list[Path]:
     if suite.refit:
         raise InputError("an external method is fitted once, on the exported rows; leave out refit.")
     begin(suite)
+    loader = Loader()
     plan.check(suite)
     out, wanted = OutputFolder(folder, "export"), {}
     manifest = _manifest(folder) if (folder / MANIFEST).exists() else Manifest()
     plugins = [Path(plugin).absolute() for plugin in suite.plugin]
     for name in suite.dataset:
-        location, protocol, problems = plan.setting(suite, name)
+        ref, protocol, problems = setting(suite, name, loader)
         for problem, seed in ((problem, seed) for problem in problems for seed in range(suite.seeds)):
             stem = re.sub(r"[^\w.]+", "-", f"{problem.dataset}-{problem.noise}-seed{seed}").strip("-.")
-            new = Exported(location=_absolute(location), problem=problem, protocol=protocol, seed=seed, plugins=plugins)
-            new.candidates_digest = digest_binary(_bare_split(location, new)[0].candidates)
+            new = Exported(location=ref.absolute(), problem=problem, protocol=protocol, seed=seed, plugins=plugins)
+            new.candidates_digest = digest_binary(new.prepared(loader)[0].candidates)
             old = manifest.problems.get(stem, new)
             if (old.problem, old.protocol) != (problem, protocol) or old.candidates_digest not in (
                 None,
@@ -81,35 +86,13 @@ def export(suite: Suite, folder: Path, kind: str) -> list[Path]:
             ):
                 raise InputError(f"{folder} holds another export named {stem}; give another --out.")
             manifest.problems[stem] = new
-            wanted[f"{stem}.{kind}"] = location, new
+            wanted[f"{stem}.{kind}"] = new
     out.check([MANIFEST, *wanted])
     out.write({MANIFEST: manifest.model_dump_json(indent=1).encode()}, keep_earlier=True)
-    for name, (location, one) in wanted.items():  # one at a time, since together they may not fit in memory
-        out.write({name: _encoded(_arrays(*_split(location, one, suite.device[0])), kind)}, keep_earlier=True)
+    for name, one in wanted.items():  # one at a time, since together they may not fit in memory
+        arrays = _arrays(*one.prepared(loader, choose_device(suite.device[0])))
+        out.write({name: _encoded(arrays, kind)}, keep_earlier=True)
     return [folder / name for name in wanted]
-
-
-def _absolute(location: DataLocation) -> DataLocation:
-    """Let `score` find the data from any folder."""
-    values = location.model_dump()
-    options, table = values["options"], values["options"]["table"]
-    options["root"] = location.options.data_root().absolute()
-    if table["test_file"] and table["test_file"].exists():
-        table["test_file"] = table["test_file"].absolute()
-    if Path(location.dataset).exists() and not is_named(location.dataset, location.options):
-        values["dataset"] = str(Path(location.dataset).absolute())
-    return DataLocation(**values)
-
-
-def _split(location: DataLocation, one: Exported, device: str) -> tuple[Split, Truth]:
-    data = loading.dataset(location)
-    preprocessing = loading.preprocessing(location, one.protocol, Method, choose_device(device))
-    return split_for_run(data, one.problem, one.protocol, one.seed, preprocessing)
-
-
-def _bare_split(location: DataLocation, one: Exported) -> tuple[Split, Truth]:
-    """Return the rows and their candidates, without reading any input."""
-    return split_for_run(loading.dataset(location), one.problem, one.protocol, one.seed, lambda _: np.asarray)
 
 
 def _arrays(split: Split, truth: Truth) -> dict[str, Any]:
@@ -137,8 +120,7 @@ def score(
     """Record every answer in `folder`. If one is bad, none is recorded."""
     if not name.strip() or name in methods:
         raise InputError(f'the method name "{name}" is empty or taken; pick another --name.')
-    loading.forget()
-    problems = _manifest(folder).problems
+    loader, problems = Loader(), _manifest(folder).problems
     answers = {
         stem: path for stem in problems for kind in _FORMATS if (path := folder / f"{stem}{ANSWER}.{kind}").exists()
     }
@@ -149,7 +131,7 @@ def score(
         logger.warning("There are no predictions for %s, such as %s.", counted(len(lacking), "problem"), lacking[0])
     load_plugins(plugin for stem in answers for plugin in problems[stem].plugins)
     variant = Variant(name=name, method=name, version=1, settings={}, declared_trials=trials)
-    runs = [_run(problems[stem], path, variant, citation, data_root) for stem, path in answers.items()]
+    runs = [_run(problems[stem], path, variant, citation, data_root, loader) for stem, path in answers.items()]
     for record, scores in [] if replace else runs:
         if (earlier := store.record(record.spec.id)) and not _same_predictions(store, earlier, scores):
             raise InputError(
@@ -169,12 +151,15 @@ def _same_predictions(store: Store, earlier: Record, scores: Scores) -> bool:
     return all(np.array_equal(old, new.astype(old.dtype)) for old, new in pairs)
 
 
-def _run(one: Exported, path: Path, variant: Variant, citation: str, root: Path | None) -> tuple[Record, Scores]:
-    location = one.location if root is None else _moved(one.location, root)
-    data = loading.dataset(location)
+def _run(
+    one: Exported, path: Path, variant: Variant, citation: str, root: Path | None, loader: Loader
+) -> tuple[Record, Scores]:
+    if root:
+        one = one.model_copy(update={"location": one.location.by_name(one.problem.dataset, root)})
+    data = loader.dataset(one.location)
     if data.digest != one.problem.digest:
-        raise InputError(f"{location.dataset} has changed since it was exported; restore it, or export it again.")
-    split, truth = _bare_split(location, one)
+        raise InputError(f"{one.location.dataset} has changed since it was exported; restore it, or export it again.")
+    split, truth = one.prepared(loader)
     if one.candidates_digest not in (None, digest_binary(split.candidates)):
         raise InputError(
             f"the noise {one.problem.noise} has changed since it was exported; restore it, or export it again."
@@ -199,14 +184,6 @@ def _run(one: Exported, path: Path, variant: Variant, citation: str, root: Path 
         scores_digest=scores.digest,
     )
     return record, scores
-
-
-def _moved(location: DataLocation, root: Path) -> DataLocation:
-    values = location.model_dump()
-    values["options"]["root"] = root
-    if test_file := values["options"]["table"]["test_file"]:
-        values["options"]["table"]["test_file"] = test_file if means_none(test_file) else root / test_file.name
-    return DataLocation.model_validate(values | {"dataset": Path(location.dataset).name})
 
 
 def _answer(path: Path, matrices: Mapping[str, Any], prefix: str, shape: tuple[int, int]) -> Prediction:

@@ -7,25 +7,15 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from pmlbench.data.sources import DataOptions, sources
-from pmlbench.hyperparameters import Normalization
+from pmlbench.data.sources import sources
+from pmlbench.problem.ref import DataRef
 from pmlbench.protocol.identity import Spec
 from pmlbench.protocol.noise import protocols
 from pmlbench.registry import methods
 from pmlbench.store.folder import RECORD, Store
-from pmlbench.store.record import Record
+from pmlbench.store.record import Origin, Record
 
 CAN_FORK = sys.platform == "linux"  # on macOS, a process that has loaded torch cannot
-
-
-class DataLocation(BaseModel, frozen=True):
-    """Where a run's data and backbone are."""
-
-    dataset: str
-    options: DataOptions
-    backbone: str | None = None
-    normalization: Normalization = "backbone"
-    text_encoder: str | None = None
 
 
 class Execution(BaseModel, frozen=True):
@@ -43,8 +33,10 @@ class Execution(BaseModel, frozen=True):
 
 class Job(BaseModel, frozen=True):
     spec: Spec
-    location: DataLocation
+    data: DataRef
+    size: tuple[int, int]  # the data's rows, and the features of a table or the most that texts have
     given: dict[str, Any]  # the hyper-parameters that the method is created with
+    origin: Origin
     arguments: tuple[str, ...]
     source_digest: str
     built_in: bool
@@ -67,12 +59,12 @@ class Outcome:
     skipped: int = 0
 
 
-def from_plugins(spec: Spec, location: DataLocation) -> tuple[str, ...]:
+def from_plugins(spec: Spec, data: DataRef) -> tuple[str, ...]:
     """Return the names in a run that mean a plugin's class in this process. A built-in class may have one elsewhere."""
     named: list[tuple[Any, str]] = [
         (methods, spec.variant.method),
         (protocols, spec.problem.noise.partition(":")[0]),
-        (sources, location.dataset),
+        (sources, data.dataset),
     ]
     return tuple(
         name for known, name in named if name in known and not known.get(name).__module__.startswith("pmlbench.")

@@ -11,8 +11,10 @@ from pmlbench.digests import digest_json
 from pmlbench.errors import TrainingError
 from pmlbench.method import Pretraining
 from pmlbench.outputs import OutputFolder
+from pmlbench.problem.loader import Loader
 from pmlbench.protocol.identity import ID_LENGTH
 from pmlbench.registry import create, methods
+from pmlbench.report.commands import arguments
 from pmlbench.runner.job import Outcome
 from pmlbench.runner.plan import jobs_of, plan
 from pmlbench.runner.suite import Suite
@@ -68,7 +70,7 @@ class Need:
         return self.teaching_runs(suite.model_copy(update=narrowed))
 
     def file(self, runs: Suite) -> Path:
-        names = [job.spec.id for job in jobs_of(runs, self.recipe.dataset)]
+        names = [job.spec.id for job in jobs_of(runs, self.recipe.dataset, Loader())]
         return runs.store / f"{digest_json(names)[:ID_LENGTH]}.safetensors"
 
     def given_to(self, suite: Suite, path: Path) -> Suite:
@@ -91,9 +93,14 @@ class Need:
     def _origin(self, records: list[Record]) -> dict[str, Any]:
         first = records[0]
         noise = ",".join(dict.fromkeys(record.spec.problem.noise for record in records))
-        implied = ("--dataset=", "--noise=", *(f"--set={key}=" for key in self.recipe.settings))
-        named = dict.fromkeys(flag for record in records for flag in record.arguments if flag.startswith("--dataset="))
-        flags = [*named, *(flag for flag in first.arguments if not flag.startswith(implied)), f"--noise={noise}"]
+        origins = [record.origin for record in records if record.origin]
+        settings = {key: value for key, value in origins[0].settings.items() if key not in self.recipe.settings}
+        spec = first.spec.model_copy(update={"problem": first.spec.problem.model_copy(update={"noise": noise})})
+        _, *others = dict.fromkeys(origin.data.dataset for origin in origins)
+        flags = [
+            *arguments(spec, origins[0].model_copy(update={"settings": settings})),
+            *map("--dataset={}".format, others),
+        ]
         seeds = 1 + max(record.spec.seed for record in records)
         return {
             "dataset": ", ".join(dict.fromkeys(record.spec.problem.dataset for record in records)),

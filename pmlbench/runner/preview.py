@@ -9,10 +9,13 @@ import torch
 
 from pmlbench.data.images import Images
 from pmlbench.errors import InputError
+from pmlbench.problem.loader import Loader
 from pmlbench.protocol.identity import Spec
-from pmlbench.runner import estimates, loading, plan, pretraining
+from pmlbench.runner import estimates, plan, pretraining
+from pmlbench.runner.devices import local_device
 from pmlbench.runner.job import Job, is_done
 from pmlbench.runner.run_suite import begin
+from pmlbench.runner.setting import PAPER_NOISE
 from pmlbench.runner.staleness import Draws
 from pmlbench.runner.suite import Suite
 from pmlbench.runner.variants import budget, configurations
@@ -48,43 +51,43 @@ def preview(suite: Suite) -> Preview:
 
 
 def _add(result: Preview, suite: Suite, prefix: str = "") -> None:
-    jobs, store, blocked = list[Job](), Store(suite.store), []
+    jobs, store, blocked, loader = list[Job](), Store(suite.store), [], Loader()
     for dataset in suite.dataset:
         try:
-            jobs += plan.jobs_of(suite, dataset)
+            jobs += plan.jobs_of(suite, dataset, loader)
         except InputError as error:  # still list its runs, and those of the data that is there
             result.obstacles.append(str(error))
-            noises = suite.section(dataset).noise or plan.PAPER_NOISE
+            noises = suite.section(dataset).noise or PAPER_NOISE
             chosen = configurations(suite, dataset)
             grid = itertools.product(range(suite.seeds), noises, chosen, range(budget(suite, chosen)))
             blocked += [f"{one.name} on {dataset}, {noise}, seed {k}, trial {trial}" for k, noise, one, trial in grid]
-    pending, draws = [], Draws(jobs)
+    pending, draws = [], Draws(jobs, loader)
     for job in plan.arrange(suite, jobs):
         record = store.record(job.spec.id)
         done = not suite.force and is_done(job, store, suite.keep_stale) and not (record and draws.changed(record))
         result.runs.append(("done" if done else "to do", f"{prefix}{job.spec}"))
         pending += [] if done else [job]
     result.runs += [("blocked", prefix + name) for name in plan.shard(suite, blocked)]
-    _estimate(result, pending, store, suite)
+    _estimate(result, pending, store, suite, loader)
 
 
 def _kind(spec: Spec) -> tuple[str, str, str]:
     return spec.problem.digest, spec.protocol.model_dump_json(), spec.variant.name
 
 
-def _estimate(result: Preview, jobs: list[Job], store: Store, suite: Suite) -> None:
+def _estimate(result: Preview, jobs: list[Job], store: Store, suite: Suite, loader: Loader) -> None:
     """Like runs in the store give the time. Without any, it comes from the model and its device's speed."""
     measured: dict[tuple[str, str, str], list[float]] = defaultdict(list)
-    kinds, caches, checkpoint, device = defaultdict(list), {}, 0.0, plan.local_device(suite)
+    kinds, caches, checkpoint, device = defaultdict(list), {}, 0.0, local_device(suite)
     fit_costs: dict[str, estimates.FitCosts] = {}
     for group, devices in by_device(jobs, suite.device[:1], [str(device)]):
-        fit_costs |= dict.fromkeys((job.spec.id for job in group), estimates.FitCosts(torch.device(devices[0])))
+        fit_costs |= dict.fromkeys((job.spec.id for job in group), estimates.FitCosts(torch.device(devices[0]), loader))
     for record in store.read().records if store.root.is_dir() else []:
         measured[_kind(record.spec)] += [record.cost.seconds or 0]
     for job in jobs:
         kinds[_kind(job.spec)].append(job)
     for kind, (job, *others) in kinds.items():
-        data, inputs, runs = loading.dataset(job.location), estimates.blank_inputs(job), 1 + len(others)
+        data, inputs, runs = loader.dataset(job.data), estimates.blank_inputs(job, loader), 1 + len(others)
         seconds, weights = fit_costs[job.spec.id](job)
         result.seconds += runs * ((fmean(measured[kind]) if kind in measured else seconds) + estimates.RUN_SECONDS)
         result.store_bytes += runs * _BYTES_A_PAIR * len(data) * len(data.label_names)
@@ -93,7 +96,7 @@ def _estimate(result: Preview, jobs: list[Job], store: Store, suite: Suite) -> N
             caches[data.digest, inputs.row_shape] = len(data) * inputs.array[0].nbytes
             if inputs.track != "finetune" and data.digest not in result.extractions:
                 result.extractions.add(data.digest)
-                result.seconds += estimates.extraction_seconds(job, device)
+                result.seconds += estimates.extraction_seconds(job, device, loader)
     result.seconds += estimates.START_SECONDS * bool(jobs)
     result.store_bytes += checkpoint
     result.cache_bytes += sum(caches.values())

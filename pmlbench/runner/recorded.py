@@ -39,7 +39,7 @@ def as_recorded(suite: Suite, text: str, jobs: Sequence[Job]) -> list[Job]:
                     f"{spec} would have another noise, split or protocol than --recorded was written for; "
                     f"if no flag was changed, use the pmlbench that made the runs. Otherwise {_CURE}."
                 )
-            given = recorded_settings(spec, fixed[job.location.dataset])
+            given = recorded_settings(spec, fixed[job.data.dataset])
             repeated.append(job.model_copy(update={"spec": spec, "given": given, "warm_up": None}))
     for name in {job.spec.problem.dataset for job in repeated if not recorded.has_inputs_of(job.spec)}:
         logger.warning(

@@ -9,19 +9,21 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from pmlbench.blocks.devices import choose_device
 from pmlbench.draws import permutation
 from pmlbench.errors import InputError
+from pmlbench.problem.loader import Loader
+from pmlbench.problem.ref import DataRef
+from pmlbench.protocol.identity import Spec
 from pmlbench.protocol.pretrained_encoders import current_revision, is_of_folder, name_and_revision
 from pmlbench.registry import methods
-from pmlbench.runner import loading, plugins
+from pmlbench.runner import plugins
 from pmlbench.runner.execute import attempt
-from pmlbench.runner.job import DataLocation, Execution, Job
+from pmlbench.runner.job import Execution, Job
+from pmlbench.runner.plan import size_of
 from pmlbench.runner.recorded import recorded_settings
 from pmlbench.runner.source_code import is_built_in, source_digest
-from pmlbench.runner.suite import DataSection, load_suite
 from pmlbench.store.folder import Store
 from pmlbench.store.record import Record
 
@@ -29,7 +31,6 @@ logger = logging.getLogger(__name__)
 
 # These change smoothly with the scores. A thresholded metric of a small test set jumps when one pair flips.
 COMPARED = ("map", "instance_ap", "ranking_loss", "ece", "brier")
-_READING = {*DataSection.model_fields, "normalization"} - {"noise", "set"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,23 +52,23 @@ class Reruns:
 def rerun(records: Sequence[Record], count: int, options: RerunOptions) -> Reruns:
     """Train a sample of the records again, in a temporary store. One that cannot be repeated gives way to the next."""
     plugins.load(options.plugins)
-    loading.forget()
-    result, locations, device = Reruns(), dict[str, DataLocation | InputError](), str(choose_device(options.device))
+    result, loader, device = Reruns(), Loader(), str(choose_device(options.device))
+    refused: dict[str, str] = {}  # spares loading a data set again for each of its runs
     for index in permutation(len(records), options.seed, "rerun"):
         if count == 0:
             break
         record = records[index]
         try:
-            job = _job(record, _located(record, options, locations), options)
+            job = _job(record, options, loader, refused)
         except InputError as error:
             result.skipped[str(error)] += 1
             continue
         count -= 1
-        _compare(record, _train(job, record, options, device), options.tolerance, result)
+        _compare(record, _train(job, record, options, device, loader), options.tolerance, result)
     return result
 
 
-def _train(job: Job, record: Record, options: RerunOptions, device: str) -> Record | str:
+def _train(job: Job, record: Record, options: RerunOptions, device: str, loader: Loader) -> Record | str:
     """Return the new record, or the cause of the failure."""
     with tempfile.TemporaryDirectory() as folder:
         store, used = Store(folder), record.environment
@@ -78,7 +79,7 @@ def _train(job: Job, record: Record, options: RerunOptions, device: str) -> Reco
             precision=used.get("precision") or "auto",
             deterministic=bool(used.get("deterministic")),
         )
-        cause, declined = attempt(job, execution, device), store.failure(job.spec.id)
+        cause, declined = attempt(job, execution, device, loader), store.failure(job.spec.id)
         return store.record(record.spec.id) or cause or (declined.cause if declined else "it left no record")
 
 
@@ -102,63 +103,48 @@ def _compare(record: Record, again: Record | str, tolerance: float, result: Reru
         result.faults.append(fault)
 
 
-def _flags(record: Record) -> list[tuple[str, Any]]:
-    words = (word.removeprefix("--").partition("=") for word in record.arguments)
-    return [(key.replace("-", "_"), value if equals else True) for key, equals, value in words]
-
-
-def _located(record: Record, options: RerunOptions, known: dict[str, DataLocation | InputError]) -> DataLocation:
-    """Return where a record's data is. `known` spares loading a data set for each of its runs."""
-    spec, flags = record.spec, dict(_flags(record))
-    if "dataset" not in flags:
+def _job(record: Record, options: RerunOptions, loader: Loader, refused: dict[str, str]) -> Job:
+    spec, origin = record.spec, record.origin
+    if origin is None:
         raise InputError("the method ran outside pmlbench.")
-    reading = {key: value for key, value in flags.items() if key in _READING}
-    key = repr([flags["dataset"], reading, spec.problem.digest, spec.protocol.weights, spec.protocol.text_features])
-    if key not in known:
-        try:
-            known[key] = _location(record, flags["dataset"], reading, options)
-        except InputError as error:
-            known[key] = error
-    if isinstance(location := known[key], InputError):
-        raise location
-    return location
-
-
-def _location(record: Record, dataset: str, reading: dict[str, Any], options: RerunOptions) -> DataLocation:
-    suite, protocol = load_suite(None, **reading | {"data_root": options.data_root}), record.spec.protocol
-    location = DataLocation(
-        dataset=dataset,
-        options=suite.section(dataset).options(),
-        backbone=protocol.backbone,
-        normalization=suite.normalization,
-        text_encoder=protocol.text_features and _encoder_folder(protocol.text_features, options),
-    )
-    if loading.dataset(location).digest != record.spec.problem.digest:
-        raise InputError(
-            f"{dataset} holds other data here than it did for the runs; give their files with --data-root."
-        )
-    if protocol.weights:
-        backbone = loading.backbone(location, protocol.image_size)
-        if backbone.digest != protocol.weights:
-            raise InputError(f"{protocol.backbone} has other weights here than it had for the runs.")
-        if backbone.pooling != protocol.pooling:
-            raise InputError(f"the runs took the mean of {protocol.backbone}'s patches, and not its own feature.")
-    return location
-
-
-def _job(record: Record, location: DataLocation, options: RerunOptions) -> Job:
-    names = [value.partition("=")[2] for flag, value in _flags(record) if flag == "set"]
-    places = [folder / name for name in names for folder in (Path(), options.data_root or Path())]
-    given = recorded_settings(record.spec, {}, places)
-    method = methods.get(record.spec.variant.method)
+    inputs = repr([origin.data, spec.problem.digest, spec.protocol])
+    if inputs in refused:
+        raise InputError(refused[inputs])
+    try:
+        data = _found(origin.data, spec, options, loader)
+    except InputError as error:
+        refused[inputs] = str(error)
+        raise
+    places = [folder / name for name in origin.settings.values() for folder in (Path(), options.data_root or Path())]
+    given, method = recorded_settings(spec, {}, places), methods.get(spec.variant.method)
     return Job(
-        spec=record.spec,
-        location=location,
+        spec=spec,
+        data=data,
+        size=size_of(loader.dataset(data)),
         given=given,
+        origin=origin,
         arguments=record.arguments,
         source_digest=source_digest(method),
         built_in=is_built_in(method),
     )
+
+
+def _found(published: DataRef, spec: Spec, options: RerunOptions, loader: Loader) -> DataRef:
+    """Return where a run's inputs are on this machine."""
+    protocol = spec.protocol
+    encoder = protocol.text_features and _encoder_folder(protocol.text_features, options)
+    ref = published.by_name(spec.problem.dataset, options.data_root).model_copy(update={"text_encoder": encoder})
+    if loader.dataset(ref).digest != spec.problem.digest:
+        raise InputError(
+            f"{ref.dataset} holds other data here than it did for the runs; give their files with --data-root."
+        )
+    if protocol.weights:
+        backbone = loader.backbone(ref, protocol.image_size)
+        if backbone.digest != protocol.weights:
+            raise InputError(f"{protocol.backbone} has other weights here than it had for the runs.")
+        if backbone.pooling != protocol.pooling:
+            raise InputError(f"the runs took the mean of {protocol.backbone}'s patches, and not its own feature.")
+    return ref
 
 
 def _encoder_folder(identity: str, options: RerunOptions) -> str | None:

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from pmlbench import progress
 from pmlbench.errors import InputError
-from pmlbench.runner import loading, plugins
+from pmlbench.problem.loader import Loader
+from pmlbench.runner import plugins
 from pmlbench.runner.caches import build_caches
+from pmlbench.runner.devices import local_device
 from pmlbench.runner.job import Execution, Job, Outcome, is_done
-from pmlbench.runner.monitoring import warm_up_file
-from pmlbench.runner.plan import local_device, plan
+from pmlbench.runner.plan import plan
 from pmlbench.runner.pretraining import with_pretrained_files
 from pmlbench.runner.staleness import pending_jobs
 from pmlbench.runner.suite import Suite
@@ -27,8 +28,7 @@ logger = logging.getLogger(__name__)
 
 
 def begin(suite: Suite) -> None:
-    """Load the suite's plugins, and forget any data that an earlier suite read."""
-    loading.forget()
+    """Load the suite's plugins, and check that the packages which it needs are there."""
     plugins.load(suite.plugin)
     if suite.tensorboard and not find_spec("tensorboard"):
         raise InputError("--tensorboard needs that package; install it with `pip install tensorboard`.")
@@ -45,13 +45,15 @@ def run_suite(suite: Suite) -> Outcome:
 def _run(suite: Suite) -> Outcome:
     if suite.slurm and suite.resources.executor == "slurm" and not shutil.which("sbatch"):
         raise InputError("--slurm needs sbatch, which is not on the PATH; run this on a cluster's login node.")
-    jobs, store = plan(suite), Store(suite.store)
-    pending = pending_jobs(jobs, store, keep_stale=suite.keep_stale, force=suite.force)
+    loader = Loader()
+    jobs, store = plan(suite, loader), Store(suite.store)
+    pending = pending_jobs(jobs, store, loader, keep_stale=suite.keep_stale, force=suite.force)
     logger.info("%s: %d done, %d to do.", counted(len(jobs), "run"), len(jobs) - len(pending), len(pending))
     for job in pending:
         store.plan(job.spec)
     if not suite.slurm or suite.resources.executor == "local":  # on a cluster, a job builds them
-        build_caches(pending, local_device(suite))
+        build_caches(pending, local_device(suite), loader)
+    del loader  # the workers load their own data
     waiting = Counter(job.warm_up for job in pending)
     with progress.task("Runs", len(pending)) as advance, closing(_carry_out(suite, pending, store)) as ended:
         for number, job in enumerate(ended, 1):
@@ -59,7 +61,7 @@ def _run(suite: Suite) -> Outcome:
             if _announce(job, store, f"[{number}/{len(pending)}]"):
                 waiting[job.warm_up] -= 1
             if job.warm_up and not waiting[job.warm_up]:
-                warm_up_file(store, job.warm_up).unlink(missing_ok=True)
+                store.warm_up_file(job.warm_up).unlink(missing_ok=True)
     # Under the names of this suite, since a data set may have had another when its runs were made.
     records = [record.model_copy(update={"spec": job.spec}) for job in jobs if (record := store.record(job.spec.id))]
     failed = [job for job in pending if not is_done(job, store, suite.keep_stale) and not _declined(job, store)]

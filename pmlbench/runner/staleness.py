@@ -6,12 +6,11 @@ from functools import cache
 
 from pmlbench.digests import digest_binary, digest_json
 from pmlbench.errors import InputError
+from pmlbench.problem.loader import Loader
+from pmlbench.problem.prepare import prepare
 from pmlbench.protocol.identity import Spec
-from pmlbench.protocol.noise import draw_candidates, parse_noise
-from pmlbench.protocol.splits import groups_of, train_and_test
-from pmlbench.runner import loading
+from pmlbench.protocol.noise import parse_noise
 from pmlbench.runner.job import Job, is_stale, written_at
-from pmlbench.runner.monitoring import warm_up_file
 from pmlbench.runner.source_code import is_built_in
 from pmlbench.store.folder import CHECKPOINT, SCORES, Store
 from pmlbench.store.record import Record
@@ -23,7 +22,8 @@ logger = logging.getLogger(__name__)
 class Draws:
     """Tells whether a record met the candidates that its noise protocol draws now. Only a plugin's can change."""
 
-    def __init__(self, jobs: Sequence[Job]) -> None:
+    def __init__(self, jobs: Sequence[Job], loader: Loader) -> None:
+        self._loader = loader
         self._jobs = {
             _problem(job.spec): job for job in jobs if not is_built_in(type(parse_noise(job.spec.problem.noise)))
         }
@@ -47,14 +47,12 @@ class Draws:
 
     def _draw(self, problem: str, seed: int) -> str:
         job = self._jobs[problem]
-        data = loading.dataset(job.location)
-        train, _ = train_and_test(data, seed, job.spec.problem.folds, groups_of(data, job.spec.problem))
-        return digest_binary(draw_candidates(data, train, job.spec.problem.noise, seed))
+        return digest_binary(prepare(self._loader, job.data, job.spec.problem, job.spec.protocol, seed)[0].candidates)
 
 
-def pending_jobs(jobs: Sequence[Job], store: Store, *, keep_stale: bool, force: bool) -> list[Job]:
+def pending_jobs(jobs: Sequence[Job], store: Store, loader: Loader, *, keep_stale: bool, force: bool) -> list[Job]:
     """Return the jobs that must be carried out. A record whose plugin's edit has been undone counts again."""
-    draws = Draws(jobs)
+    draws = Draws(jobs, loader)
     draws.set_aside(store)
     if not keep_stale:
         _set_aside_other_trials(jobs, store)
@@ -119,7 +117,7 @@ def _afresh(job: Job, store: Store) -> Job:
     """Return the job as --force has it. Its record stays until its turn comes, in case of an interruption."""
     store.file(job.spec.id, CHECKPOINT).unlink(missing_ok=True)
     if job.warm_up:
-        warm_up_file(store, job.warm_up).unlink(missing_ok=True)
+        store.warm_up_file(job.warm_up).unlink(missing_ok=True)
     return job.model_copy(update={"replaces": written_at(store, job.spec.id)})
 
 

@@ -7,7 +7,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from pmlbench.digests import digest_json
 from pmlbench.errors import InputError
 from pmlbench.files import write_bytes
 from pmlbench.protocol.identity import ID_LENGTH, Spec
-from pmlbench.store import bundles
+from pmlbench.store import bundles, upgrade
 from pmlbench.store.record import FORMAT, Entry, Failure, Record
 from pmlbench.store.scores import Scores
 
@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 RECORD, FAILURE, PLAN, STALE = "record.json", "failure.json", "plan.json", "stale.json"
 SCORES, HISTORY, LOG, CHECKPOINT = "scores.npz", "history.json", "log.txt", "checkpoint.safetensors"
+WARM_UPS = "warm-ups"
 BOARD_RECORDS = "records"  # where a board keeps its runs
 
 Kind = TypeVar("Kind", bound=Entry)
@@ -62,6 +63,17 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def writing(store: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"the store {store} cannot be written ({error.strerror}); make room or allow writing there, or "
+            "give another --store, then run the same command again."
+        ) from error
 
 
 class Store:
@@ -202,15 +214,12 @@ class Store:
         with self.writing():
             write_bytes(self.file(run, name), content)
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise InputError(
-                f"the store {self.path} cannot be written ({error.strerror}); make room or allow writing there, or "
-                "give another --store, then run the same command again."
-            ) from error
+    def writing(self) -> AbstractContextManager[None]:
+        return writing(self.path)
+
+    def warm_up_file(self, key: str) -> Path:
+        """Return the checkpoint of a first phase that several runs share."""
+        return self.file(WARM_UPS, f"{key}.safetensors")
 
     @cached_property
     def _bundled(self) -> dict[str, Entry]:
@@ -218,7 +227,7 @@ class Store:
         for path in sorted(self.root.glob(f"*{bundles.SUFFIX}")) if self.is_board else []:
             try:
                 runs = [_checked_format(content, path) for content in bundles.read_bundle(path)]
-                entries += [(Failure if "cause" in run else Record).model_validate(run) for run in runs]
+                entries += [upgrade.load(Failure if "cause" in run else Record, run) for run in runs]
             except NewerFormatError:
                 raise
             except ValueError:
@@ -258,7 +267,7 @@ def _parse(path: Path, kind: type[Kind]) -> Kind:
     content = _checked_format(json.loads(path.read_bytes()), path)
     if content.pop("checksum", None) != digest_json(content):
         raise ValueError("its checksum does not hold")
-    return kind.model_validate(content)
+    return upgrade.load(kind, content)
 
 
 def to_bytes(entry: Entry) -> bytes:

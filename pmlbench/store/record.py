@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pmlbench.problem.ref import DataRef
 from pmlbench.protocol.identity import Spec, Stored
 
 FORMAT = 3
@@ -86,6 +87,15 @@ class Cost(Stored):
     peak_gpu_memory: int | None = None
 
 
+class Origin(Stored):
+    """How a run was asked for, beyond its `Spec`. Files go by their names alone, as records are published."""
+
+    data: DataRef
+    pool: bool = False
+    settings: dict[str, str] = {}  # the hyper-parameters that were fixed, as --set takes them
+    plugins: tuple[str, ...] = ()
+
+
 class Record(Entry):
     """A finished run."""
 
@@ -102,7 +112,8 @@ class Record(Entry):
     warnings: tuple[str, ...] = ()
     cost: Cost
     environment: dict[str, Any] = {}  # device, precision, threads and library versions
-    arguments: tuple[str, ...] = ()  # of `pmlbench run`, without seeds and trials
+    origin: Origin | None = None  # None for a method that ran outside pmlbench
+    arguments: tuple[str, ...] = ()  # of `pmlbench run`, without seeds and trials; for people, and never read
     source_digest: str = ""
     from_plugin: bool = False  # whose source digest stands in for a declared version
     kept_for_source: str | None = None  # a later source for which --keep-stale accepted this run

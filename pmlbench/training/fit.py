@@ -7,8 +7,21 @@ import torch
 from pmlbench.arrays import Binary, Indices, as_finite, as_probabilities
 from pmlbench.errors import TrainingError
 from pmlbench.method import Method, fit_method
+from pmlbench.monitor import Monitor
 from pmlbench.protocol.predictions import Prediction, Predictions
 from pmlbench.protocol.splits import Split
+from pmlbench.training.checkpointer import Checkpointer
+from pmlbench.training.observer import Observer
+from pmlbench.training.selector import Selector
+
+
+class FitMonitor(Monitor):
+    """The four calls by which a method reaches a run's selector, checkpointer and observer."""
+
+    def __init__(self, selector: Selector, checkpointer: Checkpointer, observer: Observer) -> None:
+        vars(self).update(
+            score=selector.score, save=checkpointer.save, load=checkpointer.load, observe=observer.observe
+        )
 
 
 def fit_split(method: Method, split: Split, labels: Binary | None, inputs: Any, **keywords: Any) -> None:

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from sklearn.datasets import make_blobs
@@ -416,3 +417,16 @@ def test_texts_that_were_cut_inside_an_emoji_are_audited_and_stay_as_they_are(cl
     assert result.status == 0, result.err
     assert [*map(json.loads, Path("audit-cleaned/a.jsonl").read_bytes().splitlines())] == records
     assert "soup 2 good" in Path("audit.html").read_text(encoding="utf-8")
+
+
+def test_the_judge_takes_settings_from_the_shell_as_from_python(cli, features, candidates):
+    np.savez("tags.npz", X=features, Y=candidates)
+
+    assert cli("audit", "tags.npz", "--scaling=none", "--set=rounds=1", "--out=once.csv").status == 0
+    unknown = cli("audit", "tags.npz", "--set=round=1")
+
+    listed = np.sort(pd.read_csv("once.csv").probability)
+    once, usual = (pmlbench.audit(features, candidates, settings=one).probabilities for one in ({"rounds": 1}, None))
+    np.testing.assert_allclose(listed, np.sort(once[candidates == 1]), atol=1e-4)
+    assert np.abs(listed - np.sort(usual[candidates == 1])).max() > 0.01
+    assert (unknown.status, '"rounds"' in unknown.err) == (2, True)

@@ -3,6 +3,11 @@ import timeit
 
 import pytest
 
+from pmlbench.problem.loader import Loader
+from pmlbench.problem.prepare import prepare
+from pmlbench.runner.setting import setting
+from pmlbench.runner.suite import load_suite
+
 RATIOS = pytest.StashKey[list]()
 
 
@@ -48,3 +53,12 @@ def pytest_terminal_summary(terminalreporter, config):
     terminalreporter.section("speed against the reference")
     for line in config.stash.get(RATIOS, []):
         terminalreporter.line(line)
+
+
+@pytest.fixture
+def voc_features(voc):
+    """The features of VOC's training images, and their candidates."""
+    loader = Loader()
+    ref, protocol, (problem,) = setting(load_suite(**voc, noise="uniform:0.4", selection="test"), "voc2007", loader)
+    split, _ = prepare(loader, ref, problem, protocol, 0)
+    return split.inputs(split.fit), split.candidates

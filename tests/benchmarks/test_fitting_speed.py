@@ -10,18 +10,7 @@ from sklearn.preprocessing import normalize
 import pmlbench
 from pmlbench.blocks import reuse
 from pmlbench.metrics.ranking import mean_average_precision
-from pmlbench.runner import loading, plan
-from pmlbench.runner.suite import load_suite
 from pmlbench.runner.variants import Configuration
-
-
-@pytest.fixture
-def frozen_voc(voc):
-    """The training rows' features and candidates."""
-    location, protocol, _ = plan.setting(load_suite(**voc), "voc2007")
-    rows = np.arange(5011)
-    features = loading.preprocessing(location, protocol, pmlbench.Method, torch.device("cpu"))(rows)(rows)
-    return features, pmlbench.add_noise(loading.dataset(location).labels[rows], "uniform:0.4")
 
 
 def search(name, trials, features, candidates):
@@ -33,20 +22,20 @@ def search(name, trials, features, candidates):
 
 
 @pytest.mark.parametrize("name", ["pml-ni", "pml-lrs"])
-def test_a_shallow_method_on_frozen_voc(compare, frozen_voc, name):
+def test_a_shallow_method_on_frozen_voc(compare, voc_features, name):
     compare(
-        lambda: search(name, 1, *frozen_voc),
-        lambda: Ridge().fit(*frozen_voc),
+        lambda: search(name, 1, *voc_features),
+        lambda: Ridge().fit(*voc_features),
         what=f"{name} on frozen VOC, against scikit-learn's Ridge",
         target=1 / 10,
     )
 
 
 @pytest.mark.parametrize("name", ["ridge", "pml-ni", "pml-lrs"])
-def test_ten_trials_on_frozen_voc(compare, frozen_voc, name):
+def test_ten_trials_on_frozen_voc(compare, voc_features, name):
     compare(
-        lambda: search(name, 10, *frozen_voc),
-        lambda: search(name, 1, *frozen_voc),
+        lambda: search(name, 10, *voc_features),
+        lambda: search(name, 1, *voc_features),
         what=f"ten trials of {name} on frozen VOC, against one",
         target=1 / 3,
         rounds=1,

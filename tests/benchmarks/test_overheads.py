@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pmlbench
-from pmlbench.runner.monitoring import RunMonitor
+from pmlbench.training.checkpointer import Checkpointer
 
 
 def test_one_ridge_run_from_the_shell(compare, shared):
@@ -42,7 +42,7 @@ def test_one_ridge_run_from_the_shell(compare, shared):
 @pytest.mark.filterwarnings("ignore:.*has silenced")
 def test_checkpoints_share_of_a_run(benchmark, report_ratio, timer, monkeypatch):
     """Large weights and short epochs, where a checkpoint after every epoch costs most."""
-    draws, saving, save = np.random.default_rng(0), [], RunMonitor.save
+    draws, saving, save = np.random.default_rng(0), [], Checkpointer.save
     np.savez("wide.npz", X=draws.random((300, 6000), np.float32), Y=draws.random((300, 10)) < 0.3)
 
     def timed_save(*arguments, **keywords):
@@ -50,7 +50,7 @@ def test_checkpoints_share_of_a_run(benchmark, report_ratio, timer, monkeypatch)
         save(*arguments, **keywords)
         saving.append(timer() - started)
 
-    monkeypatch.setattr(RunMonitor, "save", timed_save)
+    monkeypatch.setattr(Checkpointer, "save", timed_save)
     flags = {"noise": "uniform:0.4", "seeds": 1, "set": {"epochs": 15, "patience": 15}, "debug": True}
     benchmark.pedantic(lambda: pmlbench.run(dataset="wide.npz", method="pml-cd-linear", **flags), rounds=1)
 

@@ -1,15 +1,13 @@
 import time
 import timeit
 
-import numpy as np
 import pytest
 import torch
 from sklearn.linear_model import Ridge
 
 import pmlbench
 from pmlbench.blocks import reuse
-from pmlbench.runner import loading, plan, usage
-from pmlbench.runner.suite import load_suite
+from pmlbench.runner import usage
 
 MOST_TIMES_RIDGE = dict.fromkeys(["ml-knn", "nlr", "schirn", "pml-lenfn"], 30)
 MOST_TIMES_RIDGE |= dict.fromkeys(["particle-vls", "particle-map", "pml-plr"], 100)
@@ -18,14 +16,11 @@ MOST_BYTES = 4e9
 
 @pytest.mark.benchmark(timer=time.process_time)  # so that other work on the machine does not count
 @pytest.mark.parametrize("name", MOST_TIMES_RIDGE)
-def test_a_rival_on_frozen_voc(benchmark, voc, name):
-    location, protocol, _ = plan.setting(load_suite(**voc), "voc2007")
-    trainval, method = np.arange(5011), pmlbench.create(name, random_state=0, device="cpu", standardize=False)
-    features = loading.preprocessing(location, protocol, type(method), torch.device("cpu"))(trainval)(trainval)
-    training = features, pmlbench.add_noise(loading.dataset(location).labels[trainval], "uniform:0.4")
+def test_a_rival_on_frozen_voc(benchmark, voc_features, name):
+    training, method = voc_features, pmlbench.create(name, random_state=0, device="cpu", standardize=False)
     ridge_seconds = min(timeit.repeat(lambda: Ridge().fit(*training), timer=time.process_time, number=1, repeat=2))
     reuse.forget()  # or it would be given the last method's factorisation
-    usage.start_measuring_memory()
+    usage.start_measuring_memory(torch.device("cpu"))
 
     benchmark.pedantic(method.fit, training)
 

@@ -17,9 +17,9 @@ pytestmark = [
 
 PLUGIN = """
 import os, time, pmlbench
-from pmlbench.runner import monitoring
+from pmlbench.training import checkpointer
 
-monitoring.CHECKPOINT_SECONDS, monitoring.CHECKPOINT_SHARE = 0, float("inf")  # a stalled epoch can save nothing
+checkpointer.CHECKPOINT_SECONDS, checkpointer.CHECKPOINT_SHARE = 0, float("inf")  # a stalled epoch can save nothing
 
 @pmlbench.register("stalls")
 class Stalls(pmlbench.DeepMethod):

@@ -9,8 +9,8 @@ import pytest
 
 from pmlbench.data import cache
 from pmlbench.runner.cluster import slurm
+from pmlbench.runner.devices import has_gpu
 from pmlbench.runner.job import Job
-from pmlbench.runner.plan import has_gpu
 from pmlbench.runner.suite import load_suite
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the stand-ins are shell scripts")

@@ -17,7 +17,6 @@ import pmlbench
 from pmlbench.models import archive
 from pmlbench.protocol import pretrained_encoders
 from pmlbench.protocol.text_features import SentenceEncoder
-from pmlbench.runner import loading
 from pmlbench.runner.rerun import RerunOptions, rerun
 from pmlbench.store.folder import Store
 
@@ -71,7 +70,7 @@ def hub(monkeypatch, tmp_path):
 
 
 def start_afresh():
-    loading.forget()
+    pretrained_encoders.load_encoder.cache_clear()
     pretrained_encoders._commit.cache_clear()
 
 

@@ -16,11 +16,11 @@ from pmlbench.cli.main import app
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.images import ImageFiles
 from pmlbench.hyperparameters import LogUniform
+from pmlbench.problem.loader import Loader
 from pmlbench.registry import create, methods
 from pmlbench.report.board import tabulate_runs
 from pmlbench.report.commands import command, why_no_command
 from pmlbench.report.render import gather
-from pmlbench.runner import loading
 from pmlbench.runner.plan import plan
 from pmlbench.runner.suite import load_suite
 from pmlbench.runner.variants import resolved
@@ -49,7 +49,7 @@ def planned(text, *more):
 def stand_ins(monkeypatch, run):
     """Give the planner small data and a backbone that have the digests of a run's own, to spare the downloads."""
     problem, protocol = run.spec.problem, run.spec.protocol
-    labels, is_split = np.ones((20, 2), np.int32), problem.folds is None or "--pool" in run.arguments
+    labels, is_split = np.ones((20, 2), np.int32), problem.folds is None or run.origin.pool
     labels[:, 1] = 0
     data = Dataset(
         name=problem.dataset,
@@ -63,13 +63,13 @@ def stand_ins(monkeypatch, run):
     vars(data)["digest"] = problem.digest
     pixels = {"mean": protocol.pixel_mean, "deviation": protocol.pixel_deviation, "pooling": protocol.pooling}
 
-    def backbone(location, size):
+    def backbone(_, ref, size):
         return SimpleNamespace(
-            name=location.backbone, digest=protocol.weights, image_size=size, token_shape=(4, 8), **pixels
+            name=ref.backbone, digest=protocol.weights, image_size=size, token_shape=(4, 8), **pixels
         )
 
-    monkeypatch.setattr(loading, "dataset", lambda _: data)
-    monkeypatch.setattr(loading, "backbone", backbone)
+    monkeypatch.setattr(Loader, "dataset", lambda *_: data)
+    monkeypatch.setattr(Loader, "backbone", backbone)
 
 
 @pytest.mark.parametrize("board", BOARDS, ids=lambda path: path.name)

@@ -15,7 +15,7 @@ from pmlbench.report.paper.study import PAGE_WIDTHS, Study
 from pmlbench.store.folder import Store
 from pmlbench.store.record import MethodCard
 
-from builders import HOSTILE, NAMES, changed, failure, files, record, seeds, stored, study
+from builders import HOSTILE, NAMES, changed, failure, files, record, seeds, stored, study, with_origin
 
 FORMAT_1 = Path(__file__).parents[1] / "store" / "formats" / "1"
 
@@ -90,10 +90,7 @@ def test_names_come_from_the_cards_unless_the_user_gives_others():
 
 def test_only_a_data_set_that_was_asked_for_by_name_gets_the_registered_ones_title():
     runs = study(["mine"], ["emotions", "scene"])
-    runs = [
-        run.model_copy(update={"arguments": (f"--dataset={run.spec.problem.dataset.replace('ne', 'ne.csv')}",)})
-        for run in runs
-    ]
+    runs = [with_origin(run, f"--dataset={run.spec.problem.dataset.replace('ne', 'ne.csv')}") for run in runs]
 
     assert lines(tables.datasets_table(study_of(runs)))[1:] == [
         ["Emotions", "music", "110", "10", "1", "1.50", "2.5–3.5", "3 folds"],

@@ -16,11 +16,13 @@ import torch
 import pmlbench
 from pmlbench.data.sources import DataOptions, load_dataset
 from pmlbench.deep import checkpoints
-from pmlbench.runner import estimates, monitoring, usage
+from pmlbench.problem.loader import Loader
+from pmlbench.runner import estimates, usage
 from pmlbench.runner.caches import build_caches
 from pmlbench.runner.plan import plan
 from pmlbench.runner.preview import preview
 from pmlbench.runner.suite import load_suite
+from pmlbench.training import checkpointer
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -47,7 +49,7 @@ def saved_epochs(monkeypatch, table_file, in_process):
 
         monkeypatch.setattr(checkpoints, "write", timed_write)
         monkeypatch.setattr(
-            monitoring, "time", SimpleNamespace(monotonic=lambda: clock.now, perf_counter=time.perf_counter)
+            checkpointer, "time", SimpleNamespace(monotonic=lambda: clock.now, perf_counter=time.perf_counter)
         )
         pmlbench.run(dataset=table_file, method="ticks", noise="none", seeds=1)
         return saved
@@ -125,7 +127,7 @@ def test_a_dry_run_counts_starting_up_epochs_and_features_that_are_not_cached(mo
     suite = load_suite(None, **flags, set={"epochs": 2, "batch_size": 10_000, "warm_start": False})
 
     cold = preview(suite).seconds
-    build_caches(plan(suite), torch.device("cpu"))
+    build_caches(plan(suite), torch.device("cpu"), Loader())
     warm = preview(suite).seconds
 
     assert warm == pytest.approx(7 + 2 * (0.2 + 2 * 1.25))

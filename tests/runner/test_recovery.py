@@ -143,8 +143,8 @@ def outcomes(store):
 
 # These runs are over before the clock would ask for a checkpoint.
 SAVE_EVERY_EPOCH = """
-from pmlbench.runner import monitoring
-monitoring.CHECKPOINT_SECONDS, monitoring.CHECKPOINT_SHARE = 0, float("inf")
+from pmlbench.training import checkpointer
+checkpointer.CHECKPOINT_SECONDS, checkpointer.CHECKPOINT_SHARE = 0, float("inf")
 """
 
 
@@ -241,7 +241,7 @@ def test_submitits_local_executor_runs_a_suite_with_its_plugin(cli, flags):
 def test_a_store_that_cannot_be_written_gives_a_clear_error_and_damages_nothing(
     cli, flags, monkeypatch, code, writes_left
 ):
-    monkeypatch.setattr("pmlbench.runner.monitoring.RunMonitor._is_due", lambda *_: True)
+    monkeypatch.setattr("pmlbench.training.checkpointer.Checkpointer._is_due", lambda *_: True)
     flags += ["--method", "bce", "--set", "epochs=1"]
     cli("run", *flags, "--seeds", 1)
     writes = iter(range(writes_left))

@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import pmlbench
@@ -91,3 +92,16 @@ def test_the_releases_runs_come_out_again(cli, shared):
 
     assert result.status == 0
     assert "5 runs trained again" in result.out
+
+
+def test_a_rerun_finds_its_data_from_the_origin_and_reads_no_flags(cli, features, labels):
+    table = np.hstack([labels, features])
+    np.savetxt("odd name.csv", table, fmt="%g", delimiter=";")
+    Path("data").mkdir()
+    moved = Path("odd name.csv").rename("data/odd name.csv").absolute()
+    pmlbench.run(dataset=moved, labels=4, header=0, method="ridge", noise="none", seeds=1, debug=True)
+    (run,) = Store("runs").read().records
+    Store("runs").keep(run.model_copy(update={"arguments": ("--dataset=other.csv",)}))
+
+    assert str(moved.parent) not in Path("runs", run.spec.id, "record.json").read_text()
+    assert "1 run trained again" in cli("verify", "--rerun", 1, "--data-root", "data").out

@@ -17,7 +17,8 @@ from submitit.core.utils import FailedJobError, UncompletedJobError
 
 from pmlbench.blocks.devices import choose_device
 from pmlbench.errors import InputError
-from pmlbench.runner import loading, plugins
+from pmlbench.problem.loader import Loader
+from pmlbench.runner import plugins
 from pmlbench.runner.caches import build_caches, one_for_each_cache
 from pmlbench.runner.job import Execution, Job, is_done
 from pmlbench.runner.plan import has_gpu
@@ -67,7 +68,7 @@ class CacheTask:
 
     def __call__(self) -> None:
         plugins.load(Execution.model_validate_json(self.execution).plugins)
-        build_caches([Job.model_validate_json(job) for job in self.jobs], choose_device(self.device))
+        build_caches([Job.model_validate_json(job) for job in self.jobs], choose_device(self.device), Loader())
 
     def checkpoint(self) -> submitit.helpers.DelayedSubmission:
         return submitit.helpers.DelayedSubmission(self)
@@ -107,7 +108,7 @@ def _submit(jobs: list[Job], execution: Execution, suite: Suite, folder: Path) -
     store, on_cluster = Store(execution.store), suite.resources.executor == "slurm"
     by_data = defaultdict(list)
     for job in jobs:
-        by_data[job.location.model_dump_json() if on_cluster and one_for_each_cache([job]) else ""].append(job)
+        by_data[job.data.model_dump_json() if on_cluster and one_for_each_cache([job]) else ""].append(job)
     size = _longest_array() if on_cluster and jobs else len(jobs)
     gpu = has_gpu(suite)
     queues = by_device(jobs, suite.device[:1], ["cuda"]) if gpu else []
@@ -189,7 +190,7 @@ def _warn_of_memory(job: Job, suite: Suite) -> None:
     """Slurm counts the pages of a memory-mapped cache against a job's memory."""
     protocol, memory = job.spec.protocol, suite.resources.memory_gb
     if memory and protocol.track == "finetune":
-        size = len(loading.dataset(job.location)) * 3 * (protocol.image_size or 0) ** 2 / 2**30
+        size = job.size[0] * 3 * (protocol.image_size or 0) ** 2 / 2**30
         if size > memory:
             logger.warning(
                 "The decoded images of %s take %.3g GB, but a run may use %g GB, so every epoch will read them from "

@@ -8,10 +8,7 @@ from collections.abc import Sequence
 import torch
 
 from pmlbench.blocks.devices import choose_device
-from pmlbench.data.texts import Texts
-from pmlbench.protocol.text_features import MOST_FEATURES
 from pmlbench.registry import methods
-from pmlbench.runner import loading
 from pmlbench.runner.accelerators import device_for
 from pmlbench.runner.job import Job, Queue
 from pmlbench.text import counted
@@ -33,7 +30,8 @@ def by_device(jobs: Sequence[Job], names: Sequence[str], present: Sequence[str] 
         for name in {job.spec.variant.method for job in jobs}
     }
     movable = [job for job in jobs if usable[job.spec.variant.method] not in ([], ["cpu"])]
-    small = _on_small_tables(movable) if [name.strip().lower() for name in names] == ["auto"] else set()
+    is_auto = [name.strip().lower() for name in names] == ["auto"]
+    small = {job.spec.id for job in movable if is_auto and 0 < math.prod(job.size) <= SMALL_TABLE}
     if small:
         logger.info(
             "Small tables stay on the CPU (%s); --device %s overrides that.", counted(len(small), "run"), devices[0]
@@ -44,14 +42,3 @@ def by_device(jobs: Sequence[Job], names: Sequence[str], present: Sequence[str] 
     for job in jobs:
         groups[("cpu",) if job.spec.id in small else tuple(usable[job.spec.variant.method] or ["cpu"])].append(job)
     return [Queue(group, list(key)) for key, group in groups.items()]
-
-
-def _on_small_tables(jobs: Sequence[Job]) -> set[str]:
-    tables = {job.spec.problem.digest: job for job in jobs if job.spec.protocol.track == "tabular"}
-    small = {digest for digest, job in tables.items() if _size(job) <= SMALL_TABLE}
-    return {job.spec.id for job in jobs if job.spec.problem.digest in small}
-
-
-def _size(job: Job) -> int:
-    data = loading.dataset(job.location)
-    return len(data) * MOST_FEATURES if isinstance(data.inputs, Texts) else math.prod(getattr(data.inputs, "shape", ()))

@@ -9,7 +9,6 @@ import torch
 from filelock import BaseFileLock
 
 from pmlbench.runner.job import Execution, Job, Queue
-from pmlbench.runner.monitoring import warm_up_file
 from pmlbench.runner.workers.slots import InProcessSlot, WorkerSlot
 from pmlbench.store.folder import Store
 
@@ -83,7 +82,7 @@ class _Pool:
     def _claim(self, queue: list[Job]) -> tuple[Job, BaseFileLock] | None:
         under_way = {job.warm_up for job, _ in self._busy.values()}
         for index, job in enumerate(queue):
-            if job.warm_up and job.warm_up in under_way and not warm_up_file(self._store, job.warm_up).exists():
+            if job.warm_up and job.warm_up in under_way and not self._store.warm_up_file(job.warm_up).exists():
                 continue
             if lock := self._store.claim(job.spec.id):
                 return queue.pop(index), lock

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 
 from pmlbench import progress
+from pmlbench.problem.loader import Loader
 from pmlbench.runner.execute import attempt
 from pmlbench.runner.job import CAN_FORK, Execution, Job
 from pmlbench.runner.workers import early_fork
@@ -35,10 +36,10 @@ class InProcessSlot:
     connection: Connection | None = None
 
     def __init__(self, execution: Execution, device: str) -> None:
-        self._execution, self._device = execution, device
+        self._execution, self._device, self._loader = execution, device, Loader()
 
     def start(self, job: Job) -> None:
-        self._ending = Ending(attempt(job, self._execution, self._device))
+        self._ending = Ending(attempt(job, self._execution, self._device, self._loader))
 
     def poll(self) -> Ending | None:
         return self._ending

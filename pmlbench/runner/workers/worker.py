@@ -74,6 +74,7 @@ def _end_like(status: int) -> None:
 def serve(parent: Connection, execution: Execution, device: str) -> None:
     """Carry out jobs, up to and including the first one of a plugin's method."""
     from pmlbench.deep.method import DeepMethod
+    from pmlbench.problem.loader import Loader
     from pmlbench.runner import plugins
     from pmlbench.runner.execute import attempt, describe
 
@@ -88,7 +89,7 @@ def serve(parent: Connection, execution: Execution, device: str) -> None:
         finally:
             tell("task-ended")
 
-    loaded = False
+    loaded, loader = False, Loader()
     while True:
         job = Job.model_validate_json(parent.recv_bytes())
         try:
@@ -107,7 +108,7 @@ def serve(parent: Connection, execution: Execution, device: str) -> None:
                 _import_compiler()
             tell("started")
             with progress.shown_by(display):
-                cause = attempt(job, execution, device)
+                cause = attempt(job, execution, device, loader)
         except Exception as error:
             cause = describe(error)
         tell("ended", cause)
@@ -121,8 +122,8 @@ def _knows(job: Job) -> bool:
     from pmlbench.protocol.noise import protocols
 
     noise = job.spec.problem.noise.partition(":")[0]
-    has_all = job.spec.variant.method in methods and noise in protocols and can_find(job.location.dataset)
-    return has_all and from_plugins(job.spec, job.location) == job.from_plugins
+    has_all = job.spec.variant.method in methods and noise in protocols and can_find(job.data.dataset)
+    return has_all and from_plugins(job.spec, job.data) == job.from_plugins
 
 
 def _send_output_to(store: Store, job: Job) -> None:
