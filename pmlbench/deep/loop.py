@@ -96,7 +96,7 @@ class Loop:
         if self._best_weights and phase.restore != "nothing":
             self._stepper.restore(self._best_weights, buffers=phase.restore == "everything")
         position.phase, position.epochs, position.phase_score, position.stale_epochs = position.phase + 1, 0, None, 0
-        if self._method.core_setting("patience_from") == "run" and position.selected:
+        if settings.patience_from == "run" and position.selected:
             position.phase_score = position.selected["score"]
 
     def _run_epoch(self, most: int) -> None:
@@ -121,7 +121,7 @@ class Loop:
     @flushed_denormals()
     def _train(self, generator: np.random.Generator, most: int) -> float:
         stepper, settings, rows = self._stepper, self._method.settings_, len(self._stepper.inputs)
-        if self._method.core_setting("freeze_batch_norm"):
+        if settings.freeze_batch_norm:
             stepper.freeze_batch_norm()
         started = time.perf_counter()
         batches = cut(generator.permutation(rows), settings.batch_size)

@@ -73,7 +73,7 @@ class WarmStart:
 
     def __call__(self, method: Trainable, task: Task, inputs: Inputs, device: torch.device) -> None:
         model = method.model_
-        if not method.core_setting("warm_start") or not isinstance(model, EncoderAndHead):
+        if not method.settings_.warm_start or not isinstance(model, EncoderAndHead):
             return
         if self.weights is None:
             with seeded(device, method.settings_.random_state, 1, 1) as generator:
@@ -101,16 +101,18 @@ def _start_head(
         return torch.cat([logits_of(pooling, inputs[rows], device, "float32").half().cpu() for rows in blocks])
 
     tokens = encode(inputs)
-    if has_twin:
-        try:
-            model.head.load_state_dict(_twins_head(method, task, tokens, _TokenMonitor(monitor, encode)).state_dict())
-            return
-        except (MemoryError, torch.OutOfMemoryError, TrainingError):
-            raise
-        except Exception as error:  # a plugin may be written for pixels alone, and can fail on tokens in any way
-            message = f"the method cannot train on frozen features ({error!r}), so its head starts from ridge alone."
-            warnings.warn(message, stacklevel=2)
-    fit_head(model.head, tokens, task.candidates.to(device), generator)
+    if not has_twin:
+        fit_head(model.head, tokens, task.candidates.to(device), generator)
+        return
+    try:
+        model.head.load_state_dict(_twins_head(method, task, tokens, _TokenMonitor(monitor, encode)).state_dict())
+    except (MemoryError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:  # a plugin may be written for pixels alone, and can fail on tokens in any way
+        raise TrainingError(
+            f"the warm start could not train the head on frozen features ({type(error).__name__}: {error}); "
+            "set warm_start=false, or write `frozen_twin` to return a method that trains on tokens [B, T, F]."
+        ) from error
 
 
 def _twins_head(method: Trainable, task: Task, tokens: torch.Tensor, monitor: Monitor) -> nn.Module:
@@ -122,7 +124,7 @@ def _twins_head(method: Trainable, task: Task, tokens: torch.Tensor, monitor: Mo
     for warning in caught:  # the twin's history is not kept, so nothing else would explain them
         warnings.warn(f"in the warm start, {warning.message}", warning.category, stacklevel=2)
     if twin.model_.encoder.state_dict():
-        raise ValueError("it puts layers of its own before the head")
+        raise ValueError("the method puts layers of its own before the head")
     return twin.model_.head
 
 

@@ -17,6 +17,7 @@ from pmlbench.deep.backbones import Backbone, RandomPatches
 from pmlbench.deep.checkpoints import unpack
 from pmlbench.deep.inputs import ImageRows
 from pmlbench.deep.warm_start import fit_head, ridge_logits
+from pmlbench.errors import TrainingError
 
 RELEASED = {"warm_start": False, "freeze_batch_norm": False, "head_lr": None}
 
@@ -67,6 +68,10 @@ class WithALayer(pmlbench.DeepMethod):
 class Standardizing(pmlbench.DeepMethod):
     def defaults(self, track):
         return super().defaults(track) | {"standardize": track == "frozen"}
+
+
+class WithATypedRate(pmlbench.DeepMethod):
+    head_lr: float = 0.5
 
 
 class WithFewKeywords(pmlbench.DeepMethod):
@@ -130,15 +135,19 @@ def assert_is_ridge(method, images, candidates):
 
 
 @pytest.mark.parametrize("plugin", [PixelsOnly, WithALayer])
-def test_a_plugin_whose_head_cannot_train_alone_starts_from_ridge_and_says_so(images, candidates, plugin):
-    with pytest.warns(UserWarning, match="starts from ridge alone"):
-        method = plugin(epochs=1, random_state=0).fit(images, candidates, monitor=LastOfTheStart())
+def test_a_start_that_fails_is_an_error_whose_cures_work(images, candidates, plugin):
+    class WithATwin(plugin):
+        def frozen_twin(self):
+            return pmlbench.DeepMethod(epochs=1)
 
-    assert_is_ridge(method, images, candidates)
+    with pytest.raises(TrainingError, match=r"warm start .*; set warm_start=false, or write `frozen_twin`"):
+        plugin(epochs=1).fit(images, candidates)
+
+    assert plugin(epochs=1, warm_start=False).fit(images, candidates).history_[0]["phase"] == "training"
+    assert WithATwin(epochs=1).fit(images, candidates).history_[0]["phase"] == "warm start"
 
 
-@pytest.mark.filterwarnings("error:the method cannot train on frozen features")
-@pytest.mark.parametrize("plugin", [Standardizing, WithFewKeywords])
+@pytest.mark.parametrize("plugin", [Standardizing, WithFewKeywords, WithATypedRate])
 def test_other_plugins_get_the_start_of_their_loss(images, candidates, plugin):
     ours, plain = (
         kind(epochs=1, random_state=0).fit(images, candidates, monitor=LastOfTheStart()).decision_function(images)
@@ -182,7 +191,6 @@ def test_pml_mds_start_reads_the_same_few_clean_rows(images, candidates, labels)
     assert torch.equal(whole, start)
 
 
-@pytest.mark.filterwarnings("error:the method cannot train on frozen features")
 @pytest.mark.parametrize("name", ["asl", "ll-r", "pml-cd-linear", "propml", "upml", "cones", "pml-md", "bce-clean"])
 def test_a_built_in_linear_head_trains_on_frozen_features(images, candidates, labels, name):
     method = pmlbench.create(name, epochs=1, random_state=0).fit(images, candidates, labels=labels)
