@@ -72,7 +72,7 @@ class CoNeS(pmlbench.DeepMethod):
     }
     early_trials = [{"r": 2.0}]  # the authors' for COCO; the defaults are theirs for VOC and NUS-WIDE
 
-    # In scripts/tune_deep_rivals.py, no other value did better than the authors'.
+    # On the development sets, no other value did better than the authors'.
     beta: NonNegative = 0.1  # β: weight of the disambiguation loss
     r: Annotated[float, Gt(1)] = 3.0  # the larger, the more evenly non-candidates are weighted
     mu: Fraction = 0.99  # μ: the share of a confidence that a step keeps

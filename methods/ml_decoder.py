@@ -45,7 +45,7 @@ class MLDecoder(pmlbench.DeepMethod):
     def defaults(self, track: Track) -> dict[str, Any]:
         chosen: dict[str, dict[str, float]] = {
             "frozen": {"lr": 3e-4},  # the best of four rates on held-out VOC training images, at noise 0.2 and at 0.8
-            "tabular": {"feature_dropout": 0.5},  # from scripts/tune_deep.py
+            "tabular": {"feature_dropout": 0.5},  # chosen on the development sets
         }
         return super().defaults(track) | chosen.get(track, {})
 

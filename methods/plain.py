@@ -89,7 +89,7 @@ class PLAIN(pmlbench.DeepMethod):
             **AUTHORS_TRAINING,
         },
     )
-    added_later = {**pmlbench.DeepMethod.added_later, "start": "torch"}
+    added_later = {"start": "torch"}
 
     alpha: NonNegative = 0.1  # α: smoothness over similar rows
     beta: NonNegative = 0.01  # β: smoothness over related labels

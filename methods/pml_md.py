@@ -80,7 +80,7 @@ class PMLMD(pmlbench.DeepMethod):
     batch_size: Count | Auto = "auto"  # type: ignore[assignment]
 
     def defaults(self, track: Track) -> dict[str, Any]:
-        # Chosen by scripts/tune_deep_rivals.py. Fine-tuning has the shared recipe.
+        # Chosen on the development sets. Fine-tuning has the shared recipe.
         shared = super().defaults(track) | {"optimizer": "adam", "batch_size": 32, "row_length": None}
         if track == "tabular":
             stopping = {"epochs": 100, "patience": 10}

@@ -57,7 +57,7 @@ class ProPML(pmlbench.DeepMethod):
     balance: Positive | Auto | None = "auto"  # λ × C, where lam is none
 
     def defaults(self, track: Track) -> dict[str, Any]:
-        # Chosen by scripts/tune_deep_rivals.py. Fine-tuning takes the frozen track's value.
+        # Chosen on the development sets. Fine-tuning takes the frozen track's value.
         return super().defaults(track) | {"balance": 3.0 if track == "tabular" else 6.0}
 
     def resolve(self, track: Track) -> dict[str, Any]:

@@ -92,7 +92,7 @@ class UPML(pmlbench.DeepMethod):
     clamp: bool = True  # a batch whose mean loss is negative gives no gradient
 
     def defaults(self, track: Track) -> dict[str, Any]:
-        # Chosen by scripts/tune_deep_rivals.py. Fine-tuning has the deep release's loss.
+        # Chosen on the development sets. Fine-tuning has the deep release's loss.
         loss = "hinge" if track == "frozen" else "logistic"
         return super().defaults(track) | {"loss": loss, "quantile": 0.0 if track == "tabular" else 0.05}
 

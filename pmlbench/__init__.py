@@ -1,15 +1,10 @@
 """A benchmark for partial multi-label learning. The names in `__all__` are the stable interface."""
 
-import sys
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pmlbench.moved import MovedModules
-
 __version__ = "0.2.0"
-
-sys.meta_path.insert(0, MovedModules())
 
 # A wheel holds `methods` and `datasets` inside this package; a checkout holds them beside it.
 if not (Path(__file__).parent / "methods").is_dir():

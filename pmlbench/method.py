@@ -91,7 +91,7 @@ class Method(ClassifierMixin, BaseEstimator):
     takes: ClassVar[Literal["features", "tokens"]] = "features"  # "features": rows [n, d] on every track
     accepts_sparse: ClassVar[bool] = False  # whether it is given sparse features as a CSR array, and not made dense
     # The kinds of GPU that it computes on, among ACCELERATORS. On any other, the runner gives it the CPU. A plugin that
-    # does not say gets every kind if its code names a device, or uses a library that may find one.
+    # does not say gets every kind if its files name `device`, or import a library that may use a GPU.
     accelerators: ClassVar[tuple[str, ...]] = ()
     authors_scaling: ClassVar[Scaling | None] = None  # of a table, in place of --scaling; every table then says so
     pretraining: ClassVar[Pretraining | None] = None  # carried out for a suite with `calibrate`
@@ -104,7 +104,8 @@ class Method(ClassifierMixin, BaseEstimator):
         # A dataclass would silently ignore a new default that does not repeat the field's type.
         inherited = get_type_hints(cls, include_extras=True)
         redefined = {name: inherited[name] for name in cls.__dataclass_fields__ if name in vars(cls)}
-        cls.__annotations__ = redefined | inspect.get_annotations(cls)
+        written = inspect.get_annotations(cls)
+        cls.__annotations__ = redefined | written
         if {"fit", "decision_function", "predict_proba"} & vars(cls).keys() and "accepts_sparse" not in vars(cls):
             cls.accepts_sparse = False  # what holds for a base class's code need not hold for this one's
         cls.added_later = {
@@ -114,6 +115,7 @@ class Method(ClassifierMixin, BaseEstimator):
             if inspect.isfunction(vars(cls).get(name)):
                 setattr(cls, name, _with_sklearn_keywords(vars(cls)[name]))
         dataclass(cls, kw_only=True, eq=False, repr=False)
+        cls.__annotations__ = written
 
     def fit(self, features: Any, candidates: Any) -> Self:
         """Learn from features [n, d] and candidates [n, C].

@@ -24,16 +24,6 @@ logger = logging.getLogger(__name__)
 Entry = TypeVar("Entry")
 MethodType = TypeVar("MethodType", bound="type[Method]")
 
-# The built-in names of version 0.1, which no plugin can have.
-_FIRST_NAMES = {
-    "pmlbench.methods": {
-        "asl", "bce", "cdcr", "ll-r", "ml-decoder", "plain", "pml-cd", "pml-cd-linear", "pml-em", "pml-lrs", "pml-ni",
-        "ridge", "unm",
-    },
-    "pmlbench.datasets": {"coco2014", "cub200", "digits", "nus-wide", "voc2007"},
-    "pmlbench.protocol.noise": {"cooccurrence", "extra", "given", "instance", "none", "percent", "uniform"},
-}  # fmt: skip
-
 
 class Registry(Generic[Entry]):
     """Named entries, from the modules of a built-in package and from the entry-point `group`, by default its name."""
@@ -58,16 +48,9 @@ class Registry(Generic[Entry]):
         if not _origin(entry).startswith(f"{self._package}."):
             self._discover()  # built-in names come first, so that a clash is blamed on the newcomer
         present = self._entries.get(name.lower())
-        if present is not None and self._is_newer_than_plugins(name, present, entry):
-            logger.warning('The %s "%s" is now a plugin\'s, in place of the built-in one.', self._kind, name)
-        elif present is not None and _origin(present) != _origin(entry):
+        if present is not None and _origin(present) != _origin(entry):
             raise InputError(f'the {self._kind} name "{name}" is taken by {_origin(present)}; pick another.')
         self._entries[name.lower()] = entry
-
-    def _is_newer_than_plugins(self, name: str, present: Entry, entry: Entry) -> bool:
-        """A plugin may have had a name before pmlbench took it, and must keep working."""
-        ours, theirs = (_origin(one).startswith(f"{self._package}.") for one in (present, entry))
-        return ours and not theirs and name.lower() not in _FIRST_NAMES[self._package]
 
     def get(self, name: str) -> Entry:
         if name not in self:

@@ -151,7 +151,7 @@ class PMLCD(pmlbench.DeepMethod):
         return interpolate(curves, confidences)
 
     def defaults(self, track: Track) -> dict[str, Any]:
-        if track == "tabular":  # scripts/tune_deep.py found the stretch to help the decoder's calibrator alone
+        if track == "tabular":  # on the development sets, the stretch helped the decoder's calibrator alone
             chosen = {"stretch": self.head == "decoder" and self.weighting == "calibrator", "calibrator": "tables"}
         else:
             chosen = {"stretch": track == "finetune", "calibrator": "voc2007"}
@@ -180,7 +180,9 @@ class PMLCD(pmlbench.DeepMethod):
         calibrator = self._load_calibrator(self.settings_.calibrator if hasattr(self, "settings_") else self.calibrator)
         if calibrator is None:
             return []
-        dataset, track = calibrator.origin.get("dataset", "another data set"), calibrator.origin.get("track", "earlier")
+        dataset, track = calibrator.origin.get("dataset"), calibrator.origin.get("track")
+        if not dataset or not track:  # `pmlbench calibrator` did not write it
+            return ["Its calibrator's file does not say whose clean labels it has seen."]
         return [f"Its calibrator learnt from {track} runs on {dataset}, and has seen that set's clean training labels."]
 
     def _calibrator_path(self, name: str) -> Path:

@@ -27,7 +27,7 @@ from pmlbench.metrics.ranking import mean_average_precision
 from pmlbench.models.saving import save
 from pmlbench.monitor import Monitor
 from pmlbench.registry import create, methods
-from pmlbench.runner.accelerators import accelerators_of
+from pmlbench.runner.accelerators import accelerators_of, declares_accelerators
 from pmlbench.runner.variants import Configuration
 
 _FEW_ROWS, _TRAINING_ROWS, _TEST_ROWS, _FEATURES, _CLASSES = 70, 600, 200, 8, 4
@@ -88,7 +88,7 @@ def _hooks(subject: _Subject) -> None:
 
 def _scheduling(subject: _Subject) -> str | None:
     kind = methods.get(subject.name)
-    if subject.is_deep or "accelerators" in vars(kind):
+    if declares_accelerators(kind):
         return None
     try:
         subject.scores_of(subject.fit(subject.create().set_params(device=_ABSENT_GPU)))

@@ -83,8 +83,8 @@ def _content(tensor: torch.Tensor) -> memoryview:
 
 
 def _decode(tensors: dict[str, torch.Tensor]) -> Any:
-    stored = tensors.pop(_CHECKSUM, None)  # store format 1 has none
-    if stored is not None and stored.item() != _checksum(tensors):
+    stored = tensors.pop(_CHECKSUM, None)
+    if stored is None or stored.item() != _checksum(tensors):
         raise ValueError("its checksum does not hold")
 
     def decode(value: Any) -> Any:

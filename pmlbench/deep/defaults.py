@@ -1,6 +1,6 @@
 """The defaults and the search space that every deep method starts from.
 
-Those of the tabular track are chosen by scripts/tune_deep.py, on the development sets under `--scaling auto`.
+Those of the tabular track were chosen on the development sets under `--scaling auto`.
 """
 
 from typing import Any

@@ -1,8 +1,6 @@
 """The base class of every deep method."""
 
-import dis
 import inspect
-import itertools
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
@@ -47,7 +45,7 @@ from pmlbench.hyperparameters import (
     Schedule,
     Track,
 )
-from pmlbench.method import Method
+from pmlbench.method import ACCELERATORS, Method
 from pmlbench.monitor import Monitor
 from pmlbench.protocol.splits import hold_out
 
@@ -64,6 +62,7 @@ class DeepMethod(Method):
 
     takes: ClassVar[Literal["features", "tokens"]] = "tokens"
     accepts_sparse: ClassVar[bool] = True
+    accelerators: ClassVar[tuple[str, ...]] = ACCELERATORS
     views: ClassVar[tuple[View, ...]] = ("strong",)  # what each batch holds
     # Each is called with the tokens' width, the number of labels, and any hyper-parameters that it requires by name.
     heads: ClassVar[Mapping[str, Callable[..., nn.Module]]] = {
@@ -78,7 +77,6 @@ class DeepMethod(Method):
         "warm_start": False,
         "freeze_batch_norm": False,
     }
-    _plugins_keys: ClassVar[frozenset[str]] = frozenset()
     search_space: ClassVar[Mapping[str, Distribution]] = SEARCH_SPACE
 
     head: Annotated[str, KeyOf("heads")] = "linear"
@@ -112,22 +110,6 @@ class DeepMethod(Method):
         row_shape_: tuple[int, ...] = field(init=False)
         rows_: int = field(init=False)
         sparse_layer_: bool = field(init=False)
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        # In version 0.1 these defaults were numbers, which a plugin may read from `self` and not from `settings_`.
-        is_plugin = not cls.__module__.startswith("pmlbench.")
-        for key, number in {"weight_decay": 5e-5, "ema": 0.0}.items():
-            if is_plugin and getattr(cls, key) == "auto" and _reads_from_self(cls, key):
-                setattr(cls, key, number)
-        # Such a plugin may also have declared a field whose name the core has taken since. It stays the plugin's.
-        declared = inspect.get_annotations(cls).keys() & DeepMethod.added_later.keys() if is_plugin else set()
-        cls._plugins_keys = cls._plugins_keys | declared
-        super().__init_subclass__(**kwargs)
-        cls.added_later = {key: value for key, value in cls.added_later.items() if key not in cls._plugins_keys}
-
-    def core_setting(self, key: str) -> Any:
-        """Return the value that the core acts on, for one of the hyper-parameters in `DeepMethod.added_later`."""
-        return DeepMethod.added_later[key] if key in self._plugins_keys else getattr(self.settings_, key)
 
     def loss(self, output: Output, batch: Batch) -> torch.Tensor:
         """Return a batch's loss. By default, binary cross-entropy against the candidates."""
@@ -164,9 +146,9 @@ class DeepMethod(Method):
 
     def build_table_encoder(self, features: int) -> tuple[nn.Module, int]:
         """Return a module from a table's rows [B, d] to tokens [B, T, F], and F. `one_token` has no weights."""
-        if self.takes == "features" or not getattr(self, "tokenizes", True):  # as plugins for version 0.1 say it
+        if self.takes == "features":
             return one_token(features)
-        tokenizer, scale = FeatureTokenizer(features), self.core_setting("token_scale")
+        tokenizer, scale = FeatureTokenizer(features), self.settings_.token_scale
         return tokenizer if scale is None else tokenizer.append(TokenNorm(scale)), FeatureTokenizer.WIDTH
 
     def build_model(self, task: Task) -> nn.Module:
@@ -175,9 +157,8 @@ class DeepMethod(Method):
 
     def build_optimizers(self) -> Sequence[torch.optim.Optimizer]:
         """Return the optimisers. The loop scales the rate that each starts with."""
-        settings = self.settings_
+        settings, head_lr = self.settings_, self.settings_.head_lr
         trained = [item for item in (*self.model_.parameters(), *self.state_.parameters()) if item.requires_grad]
-        head_lr = self.core_setting("head_lr")
         encoder = {id(item) for item in getattr(self.model_, "encoder", self.model_).parameters()}
         groups = [[item for item in trained if (id(item) in encoder) == inside] for inside in (True, False)]
         if head_lr is None or not all(groups):
@@ -200,9 +181,9 @@ class DeepMethod(Method):
         # It follows from the settled values alone, since a record keeps no others.
         settings = {key: getattr(self.settings_, key) for key in self.get_params(deep=False)}
         frozen, tuned = self.defaults("frozen"), self.defaults("finetune")
-        changes = {key: value for key, value in frozen.items() if value != tuned.get(key) or key in _OF_THE_HEAD_ALONE}
-        changes |= {"warm_start": True, "head_lr": None, "standardize": False, "compile": False}
-        return type(self)(**settings | {key: value for key, value in changes.items() if key not in self._plugins_keys})
+        settings |= {key: one for key, one in frozen.items() if one != tuned.get(key) or key in _OF_THE_HEAD_ALONE}
+        settings |= {"warm_start": True, "head_lr": settings["lr"], "standardize": False, "compile": False}
+        return type(self)(**settings)
 
     def resolve(self, track: Track) -> dict[str, Any]:
         given = super().resolve(track)
@@ -240,9 +221,6 @@ class DeepMethod(Method):
         self._refuse_if_declined(len(inputs), inputs.row_shape[-1], candidates.shape[1])
         labels = self._oracle_labels(labels, candidates)
         seed = secrets.randbits(32) if self.random_state is None else self.resolve(inputs.track)["random_state"]
-        if monitor is None and hasattr(self, "selects_an_epoch") and not self.selects_an_epoch(inputs.track):
-            # A hook of version 0.1. Passing a monitor does the same.
-            monitor = Monitor(inputs, candidates)
         if monitor is None:
             kept, held = hold_out(len(inputs), seed, _groups(inputs, groups))
             monitor = Monitor(inputs[held], candidates[held])
@@ -353,12 +331,6 @@ def _recipe(track: Track) -> dict[str, Any]:
         return {"head_lr": None, "warm_start": track == "frozen", "freeze_batch_norm": False}
     # On VOC's training images, ten times this rate for the head, or a third of it for the backbone, did no better.
     return {"head_lr": 1e-4, "warm_start": True, "freeze_batch_norm": True}
-
-
-def _reads_from_self(method: type, attribute: str) -> bool:
-    functions = [inspect.unwrap(value) for value in vars(method).values() if inspect.isfunction(value)]
-    pairs = (pair for function in functions for pair in itertools.pairwise(dis.get_instructions(function)))
-    return any(first.argrepr.endswith("self") and second.argval == attribute for first, second in pairs)
 
 
 def _required(head: Callable[..., nn.Module]) -> list[str]:

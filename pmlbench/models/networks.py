@@ -51,7 +51,7 @@ def rebuild(method: DeepMethod, saved: dict[str, Any]) -> None:
     blank = np.zeros((method.rows_, len(method.classes_)), np.int32)
     task = task_of(method, blank_inputs(method, rows), blank, blank if method.is_oracle else None)
     method.model_, method.state_ = method.build_model(task), State()
-    if getattr(method, "sparse_layer_", False):  # older files lack it
+    if method.sparse_layer_:
         use_sparse_layer(method.model_)
     if saved["state"] is not None:
         method.setup(task)

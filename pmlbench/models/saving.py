@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 import pmlbench
 from pmlbench.data.table import Schema
-from pmlbench.data.texts import composed
 from pmlbench.deep.method import DeepMethod
 from pmlbench.errors import InputError
 from pmlbench.method import Method
-from pmlbench.models import archive, networks
+from pmlbench.models import archive, networks, upgrading
 from pmlbench.models.model import ImagePreparation, Model, TablePreparation, TextPreparation
 from pmlbench.models.values import Decoder, Encoder
 from pmlbench.protocol.posthoc import Calibration
@@ -77,7 +75,7 @@ def _method_of(model: Any) -> Method:
 def _decoded(structure: Any, arrays: archive.Arrays, device: str, subject: str) -> Any:
     try:
         with torch.random.fork_rng(devices=[]):  # a network starts with weights that are then replaced
-            return _ModelDecoder(arrays, device).decode(structure["model"])
+            return _ModelDecoder(arrays, device, structure["pmlbench"]).decode(structure["model"])
     except Exception as error:  # a plugin's code runs here
         cure = (
             "" if isinstance(error, InputError) else "; its method must build the same network as when it was fitted."
@@ -99,13 +97,6 @@ def _check_twin(method: Method, twin: Method) -> None:
         same = False
     if not same:
         raise InputError(f"{method.name} would score differently once loaded; keep what it fits in buffers or state_.")
-
-
-def _upgraded(part: str, values: dict[str, Any]) -> dict[str, Any]:
-    """Fill in the fields that an earlier file lacks, so that it scores as it was trained."""
-    if part == "TfIdf":
-        return {"composes": all(composed(terms) == terms for terms in values["vocabularies"])} | values
-    return {"revision": None} | values if part == "SentenceEncoder" else values
 
 
 class ModelEncoder(Encoder):
@@ -152,9 +143,9 @@ class ModelEncoder(Encoder):
 
 
 class _ModelDecoder(Decoder):
-    def __init__(self, arrays: archive.Arrays, device: str) -> None:
+    def __init__(self, arrays: archive.Arrays, device: str, written_by: str) -> None:
         super().__init__(arrays)
-        self._device = device
+        self._device, self._written_by = device, written_by
 
     def decode(self, value: Any) -> Any:
         match value:
@@ -163,7 +154,7 @@ class _ModelDecoder(Decoder):
             case {"model": parts}:
                 return Model(*self.decode(parts))
             case {"part": [name, values]}:
-                return _PARTS[name](**_upgraded(name, self.decode(values)))
+                return _PARTS[name](**upgrading.part(name, self.decode(values)))
             case {"schema": schema}:
                 return schema | {
                     "columns": tuple((name, levels and tuple(levels)) for name, levels in schema["columns"])
@@ -178,12 +169,12 @@ class _ModelDecoder(Decoder):
         if (name := described["name"]) not in methods:
             raise InputError(f'its method "{name}" is not registered; give its file with --plugin, or import it.')
         kind = methods.get(name)
-        method = kind(**{**kind.added_later} | described["parameters"] | {"device": self._device})
+        described = upgrading.method(kind, described, self._written_by)
+        method = kind(**described["parameters"] | {"device": self._device})
         if described["version"] != method.version:
             versions = f"version {described['version']} of {name}, which is now at {method.version}"
             warnings.warn(f"the model was fitted by {versions}; check that it predicts as it did.", stacklevel=2)
         method.__dict__.update(described["fitted"])
         if isinstance(method, DeepMethod):
-            method.settings_ = SimpleNamespace(**{**kind.added_later} | vars(method.settings_))
             networks.rebuild(method, described["network"])
         return method

@@ -2,6 +2,7 @@
 
 import ast
 import dis
+import inspect
 import itertools
 import sys
 import sysconfig
@@ -19,6 +20,7 @@ import numpy as np
 import torch
 from sklearn.base import BaseEstimator
 
+from pmlbench.deep.method import DeepMethod
 from pmlbench.digests import digest_array, digest_file, digest_json
 from pmlbench.errors import InputError
 from pmlbench.method import Method
@@ -30,9 +32,8 @@ _LIBRARIES = [
 _WRAPPERS = ("__func__", "__wrapped__")
 _GROWING = {"append", "extend", "add", "insert", "update", "setdefault"}
 
-_loaded: WeakKeyDictionary[ModuleType, tuple[Any, str]] = (
-    WeakKeyDictionary()
-)  # each one's spec and digest, when first seen
+# Each module's spec and digest, when it was first seen.
+_loaded: WeakKeyDictionary[ModuleType, tuple[Any, str]] = WeakKeyDictionary()
 
 
 def is_built_in(kind: type) -> bool:
@@ -52,11 +53,27 @@ def source_digest(method: type[Method]) -> str:
         ]
         return digest_json(sorted({digest_file(path) for module in modules if (path := _file_of(module))}))
     walk = _Walk()
-    bases = [base for base in method.__mro__ if issubclass(base, Method) and not is_built_in(base)]
-    for module in [*(sys.modules.get(base.__module__) for base in bases), registered_by.get(method)]:
-        walk.files |= files_used_by(module)
-    typed = [digest_json(walk.describe(base)) for base in bases if not has_file(base)]
-    return digest_json(sorted({*itertools.starmap(_digest_as_loaded, walk.files.items()), *typed}))
+    typed = [digest_json(walk.describe(base)) for base in plugin_classes(method) if not has_file(base)]
+    files = plugin_files(method) | walk.files
+    # When the core takes the name of a plugin's field, the same source trains in another way.
+    return digest_json(sorted({*itertools.starmap(_digest_as_loaded, files.items()), *typed, *taken_fields(method)}))
+
+
+def plugin_classes(method: type[Method]) -> list[type]:
+    """Return the method's class and its bases, without the built-in ones."""
+    return [base for base in method.__mro__ if issubclass(base, Method) and not is_built_in(base)]
+
+
+def plugin_files(method: type[Method]) -> dict[str, Path]:
+    """Return the files that define or register a method, and those that they import, by module."""
+    modules = [*(sys.modules.get(base.__module__) for base in plugin_classes(method)), registered_by.get(method)]
+    return {name: path for module in modules for name, path in files_used_by(module).items()}
+
+
+def taken_fields(method: type[Method]) -> set[str]:
+    """Return a deep plugin's typed fields that have the name of one of the core's later hyper-parameters."""
+    declared = {key for base in plugin_classes(method) for key in inspect.get_annotations(base)}
+    return declared & DeepMethod.added_later.keys() if issubclass(method, DeepMethod) else set()
 
 
 def _digest_as_loaded(name: str, path: Path) -> str:
@@ -165,9 +182,8 @@ class _Walk:
                 return self.describe((type(value), value.get_params(deep=False)))
             case property():
                 return self.describe((value.fget, value.fset))
-        if inner := [
-            getattr(value, name) for name in _WRAPPERS if name in dir(value)
-        ]:  # a decorator's result, or a method
+        # A decorator's result, or a method.
+        if inner := [getattr(value, name) for name in _WRAPPERS if name in dir(value)]:
             return self.describe((*inner, getattr(value, "__self__", None)))
         with suppress(Exception):  # what cannot be pickled, such as an open file, is known by its type alone
             parts = value.__reduce_ex__(4)  # all that would make a copy of it

@@ -9,6 +9,7 @@ from pmlbench.authoring.conformance import check_method
 
 
 class Sound(pmlbench.Method):
+    accelerators = ()  # this file imports torch
     strength: float = 1.0
 
     def fit(self, features, candidates):
@@ -101,20 +102,7 @@ class StrayBetweenEpochs(pmlbench.DeepMethod):
         self.log(mean=(self.candidates_ * epoch.confidences()).mean())
 
 
-class NamesADevice(Sound):
-    def to_probabilities(self, scores):
-        return torch.tensor(scores, device="cpu").clamp(0, 1).numpy()
-
-
-class HidesItsDevice(Sound):
-    def fit(self, features, candidates):
-        torch.ones(1).to(list(vars(self).values())[1])
-        return super().fit(features, candidates)
-
-
 BROKEN = {
-    NamesADevice: {"scheduling": "warning"},
-    HidesItsDevice: {"scheduling": "warning"},
     StrayAfterAMask: {"device placement": "FAILED"},
     StrayBetweenEpochs: {"device placement": "FAILED"},
     Sound: {},

@@ -32,6 +32,8 @@ def test_a_new_method_is_short_passes_its_checks_and_runs(cli, table_file, name,
         ("import pmlbench\nmissing", "plugin.py failed at line 2"),
         ("def", "SyntaxError"),
         ("import pmlbench\n@pmlbench.register('BCE')\nclass Mine(pmlbench.DeepMethod): pass", 'name "BCE" is taken'),
+        ("import pmlbench\n@pmlbench.register('ml-knn')\nclass Mine(pmlbench.Method): pass", '"ml-knn" is taken'),
+        ("import pmlbench\n@pmlbench.register_noise('candidates')\nclass Mine(pmlbench.Noise): pass", "is taken"),
     ],
 )
 def test_a_broken_plugin_is_reported_and_breaks_no_other_command(cli, source, words):

@@ -162,7 +162,8 @@ def test_a_folder_is_no_model_file(features, candidates):
 
 
 def test_a_file_can_name_no_class_but_an_estimator():
-    archive.write(Path("model"), {"model": {"sklearn": ["pathlib", "Path", {"dict": []}]}}, {})
+    model = {"sklearn": ["pathlib", "Path", {"dict": []}]}
+    archive.write(Path("model"), {"pmlbench": pmlbench.__version__, "model": model}, {})
 
     with pytest.raises(pmlbench.InputError, match=r"needs pathlib\.Path"):
         pmlbench.load("model")

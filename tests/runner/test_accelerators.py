@@ -1,21 +1,15 @@
 """A run is scheduled and recorded where it computes. The GPU is a stand-in, except in the tests marked `gpu`."""
 
 import gc
-import logging
 import sys
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
-from types import ModuleType
 
-import numpy as np
 import pytest
 import torch
-from sklearn.linear_model import Ridge
 
 import pmlbench
-from pmlbench.blocks.devices import choose_device
-from pmlbench.blocks.linear import LinearMethod
+from pmlbench.authoring.conformance import check_method
 from pmlbench.method import fit_method
 from pmlbench.registry import load_plugins, methods
 from pmlbench.runner import estimates, plan, usage
@@ -31,8 +25,6 @@ from pmlbench.store.folder import Store
 
 EVERY, GPU = ("cuda", "mps"), torch.device("cuda:0")
 SHALLOW = [name for name in pmlbench.list_methods() if not issubclass(methods.get(name), pmlbench.DeepMethod)]
-logger = logging.getLogger(__name__)
-unknown_library = ModuleType("finds_a_gpu_by_itself")
 
 
 @pytest.fixture
@@ -58,73 +50,83 @@ def test_a_method_declares_a_gpu_exactly_if_its_fit_asks_for_one(name, features,
         method.decision_function(features)
 
 
-class Plain(pmlbench.Method):
-    """It needs no GPU or other device."""
+PLUGIN = """
+import logging
+from sklearn.linear_model import Ridge
+import pmlbench
+from pmlbench.registry import methods
 
-    strength: float = 1.0
-    card = pmlbench.Card(cost="O(nd²), with no GPU")
+@pmlbench.register("mine")
+class Mine({base}):
+    "It needs no GPU or other device."
+
+    {line}
 
     def fit(self, features, candidates):
-        logger.debug("fitting")
-        self.model_ = Ridge(self.strength).fit(*self.begin_fit(features, candidates))
+        self.model_ = Ridge().fit(*self.begin_fit(features, candidates))
         return self
 
     def decision_function(self, features):
-        return torch.from_numpy(np.asarray(self.model_.predict(features))).clamp(0, 1).numpy()
+        return self.model_.predict(features)
+"""
 
 
-class ReadsItsDevice(Plain):
-    def fit(self, features, candidates):
-        self.given_ = choose_device(self.device)
-        return super().fit(features, candidates)
+@pytest.fixture
+def plugin(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
 
+    def load(line="", base="pmlbench.Method"):
+        Path("mine.py").write_text(PLUGIN.format(line=line, base=base))
+        load_plugins(["mine.py"])
+        return methods.get("mine")
 
-def train(method, key):
-    return method.get_params()[key]
-
-
-class Network(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.layer = torch.nn.Linear(2, 2).cuda()
-
-
-bound = partial(train, key="device")
-
-
-def subclass(base, **members):
-    return type("Subclass", (base,), {"__module__": __name__, **members})
-
-
-def imports_late(self):
-    import finds_a_gpu_by_itself  # noqa: F401
+    return load
 
 
 @pytest.mark.parametrize(
-    ("method", "expected"),
+    ("line", "expected"),
     [
-        (Plain, ()),
-        (ReadsItsDevice, EVERY),
-        (subclass(ReadsItsDevice), EVERY),
-        (subclass(Plain, work=lambda self: bound(self)), EVERY),
-        (subclass(Plain, work=lambda self: [Network() for _ in range(2)]), EVERY),
-        (subclass(Plain, work=torch.no_grad()(lambda self: torch.ones(1).to("cuda:1"))), EVERY),
-        (subclass(Plain, work=torch.no_grad()(lambda self: train(self, "strength"))), ()),
-        (subclass(Plain, work=property(lambda self: self.device)), EVERY),
-        (subclass(Plain, work=lambda self: unknown_library.fit()), EVERY),
-        (subclass(Plain, work=imports_late), EVERY),
-        (subclass(Plain, work=lambda self: pmlbench.create("bce")), EVERY),
-        (subclass(Plain, work=imports_late, accelerators=()), ()),
-        (subclass(Plain, accelerators=("cuda",)), ("cuda",)),
-        (subclass(methods.get("ml-knn")), ()),
-        (subclass(methods.get("ml-knn"), work=lambda self: self.device), EVERY),
-        (subclass(LinearMethod), ("cuda",)),
-        (subclass(methods.get("ridge"), work=lambda self: super(type(self), self).fit), ("cuda",)),
-        (subclass(pmlbench.DeepMethod), EVERY),
+        ("", ()),
+        ("def work(self): return self.device", EVERY),
+        ("def work(self): return self.get_params()['device']", EVERY),
+        ("def work(self): return pmlbench.create('bce')", EVERY),
+        ("import torch", EVERY),
+        ("def work(self): from finds_a_gpu_by_itself import fit", EVERY),
+        ("import torch; accelerators = ()", ()),
+        ("accelerators = ('cuda',)", ("cuda",)),
     ],
 )
-def test_a_plugin_gets_a_gpu_if_its_code_can_reach_one(method, expected):
-    assert accelerators_of(method) == expected
+def test_a_plugin_gets_a_gpu_if_its_file_may_reach_one(plugin, line, expected):
+    assert accelerators_of(plugin(line)) == expected
+
+
+@pytest.mark.parametrize(
+    ("base", "line", "expected"),
+    [("ml-knn", "", ()), ("ml-knn", "import torch", EVERY), ("ridge", "import torch", ("cuda",)), ("bce", "", EVERY)],
+)
+def test_a_base_classs_declaration_holds_for_a_plugin(plugin, base, line, expected):
+    assert accelerators_of(plugin(line, f"methods.get('{base}')")) == expected
+
+
+def test_a_class_with_no_file_to_read_gets_a_gpu():
+    assert accelerators_of(type("Mine", (pmlbench.Method,), {"__module__": "notebook"})) == EVERY
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("import torch", "its runs hold a GPU"),
+        ("def begin_fit(self, *data): assert 'cuda:99' not in repr(self); return data", "its runs get no GPU"),
+    ],
+)
+def test_check_warns_of_a_plugin_that_is_placed_wrongly(plugin, line, advice):
+    plugin(line)
+
+    (finding,) = [one for one in check_method("mine") if one.state in ("warning", "FAILED")]
+
+    assert (finding.check, finding.state) == ("scheduling", "warning")
+    assert advice in finding.advice
+    assert "; set accelerators" in finding.advice
 
 
 @pytest.mark.parametrize(("body", "expected"), [("method.strength", ()), ("method.device", EVERY)])
@@ -191,11 +193,11 @@ def test_the_cpus_runs_go_on_beside_a_long_gpu_run_and_an_idle_worker_ends(two_g
 
 
 @pytest.mark.parametrize("debug", [False, True])
-def test_records_and_reruns_name_the_cpu_when_a_gpu_was_offered(two_gpus, in_process, table_file, debug):
-    pmlbench.register("plain-ridge")(Plain)
+def test_records_and_reruns_name_the_cpu_when_a_gpu_was_offered(two_gpus, in_process, plugin, table_file, debug):
+    plugin()
     flags = {"dataset": [str(table_file)], "noise": ["uniform:0.2"], "seeds": 1, "debug": debug}
 
-    pmlbench.run(**flags, method=["pml-em2", "prior", "plain-ridge"], device=["cuda:1"])
+    pmlbench.run(**flags, method=["pml-em2", "prior", "mine"], device=["cuda:1"])
 
     records = Store("runs").read().records
     assert [(one.environment["device"], one.cost.peak_gpu_memory) for one in records] == [("cpu", None)] * 3

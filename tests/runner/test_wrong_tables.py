@@ -311,15 +311,6 @@ def test_pooling_refuses_test_rows_whose_candidates_are_their_labels(cli, featur
     assert (result.status, "drop --pool" in result.err) == (2, True)
 
 
-def test_a_worker_does_not_take_a_built_in_noise_for_a_scripts_of_that_name(table_file):
-    @pmlbench.register_noise("candidates")
-    class Everything(pmlbench.Noise):
-        def false_labels(self, labels, features, seed):
-            return np.ones_like(labels)
-
-    assert pmlbench.run(dataset=table_file, method="ridge", noise="candidates:0", seeds=1).noise_rate[0] == 1
-
-
 def test_a_module_that_was_edited_but_not_reloaded_is_refused(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(tmp_path)
     Path("helper_c.py").write_text("def update(x): return x")
