@@ -12,7 +12,7 @@ from pmlbench.arrays import Binary, Floats, Indices
 from pmlbench.data.groups import equal_inputs, joined
 from pmlbench.data.images import ImageFiles, Images
 from pmlbench.data.sizes import MOST_ENTRIES, densified
-from pmlbench.data.table import Rewrite, Schema
+from pmlbench.data.table import LabelledRows, Schema
 from pmlbench.data.texts import Texts
 from pmlbench.digests import digest_array, digest_binary, digest_json
 from pmlbench.errors import InputError
@@ -21,16 +21,11 @@ _BLOCK_ENTRIES = 2**22
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Dataset:
+class Dataset(LabelledRows):
     """The rows of every split together, with their labels."""
 
     name: str
     inputs: Images | Texts | Floats | csr_array  # in features [n, d], NaN is a missing value; sparse ones have none
-    label_names: tuple[str, ...]
-    labels: Binary | None  # [n, C]; None where only candidates are known
-    candidates: Binary | None = None  # [n, C], where the data comes with real ones
-    test_rows: Indices | None = None  # the official test split; without one, seeded folds stand in
-    test_labels: Binary | None = None  # [len(test_rows), C], in place of `labels` where only these rows have clean ones
     ignored: Binary | None = None  # [n, C]: pairs that no test metric counts
     backbone: str | None = None  # the backbone made for these images, if there is one
     feature_names: tuple[str, ...] = ()
@@ -41,10 +36,7 @@ class Dataset:
     files: tuple[Path, ...] = ()  # the user's own, which hold the labels
     schema: Schema | None = None
     file_rows: Indices | None = None  # where each row is in those files, if some were left out
-    row_names: tuple[str, ...] = ()
-    groups: Indices | None = None  # [n]: rows that share a number, such as a patient's, stay on one side of a split
     plain_folds: bool = False  # whether rows with equal inputs may be split up
-    rewrite: Rewrite | None = None
 
     def __post_init__(self) -> None:
         expected = len(self), len(self.label_names)
@@ -57,11 +49,6 @@ class Dataset:
             expected = 0 if self.test_rows is None else len(self.test_rows), len(self.label_names)
             if self.labels is not None or self.candidates is None or np.shape(self.test_labels) != expected:
                 raise InputError(f"{self.name}: test_labels need shape {expected}, candidates, and labels=None.")
-
-    @property
-    def offered(self) -> Binary:
-        """The candidates or, where there are none, the labels: to a user with no clean ones, they are the same."""
-        return np.asarray(self.labels if self.candidates is None else self.candidates)
 
     def labels_of_test(self, rows: Indices) -> Binary:
         """Return the clean labels of a split's test `rows`."""

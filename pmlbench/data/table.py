@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 from scipy.sparse import csr_array
 
 from pmlbench.arrays import Binary, Floats, Indices
@@ -73,21 +74,32 @@ class TableOptions:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Table:
+class LabelledRows:
+    """What is known of some rows apart from their inputs."""
+
+    label_names: tuple[str, ...]
+    labels: Binary | None  # [n, C]; None where only candidates are known
+    candidates: Binary | None = None  # [n, C], where the data comes with real ones
+    test_rows: Indices | None = None  # the official test split; without one, seeded folds stand in
+    test_labels: Binary | None = None  # [len(test_rows), C], in place of `labels` where only these rows have clean ones
+    row_names: tuple[str, ...] = ()
+    groups: Indices | None = None  # [n]: rows that share a number, such as a patient's, stay on one side of a split
+    rewrite: Rewrite | None = None
+
+    @property
+    def offered(self) -> Binary:
+        """The candidates or, where there are none, the labels: to a user with no clean ones, they are the same."""
+        return np.asarray(self.labels if self.candidates is None else self.candidates)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Table(LabelledRows):
     """The rows of a tabular file, or of a train and a test file with the training rows first."""
 
     name: str
     features: Floats | csr_array | Texts  # [n, d]; NaN is a missing value, and nominal columns are one-hot encoded
-    labels: Binary | None  # [n, C]; None where only candidates are known
-    candidates: Binary | None = None  # [n, C], where the file carries real ones
-    label_names: tuple[str, ...]
     feature_names: tuple[str, ...]
-    test_rows: Indices | None = None  # the stored test split
-    test_labels: Binary | None = None  # in place of `labels`, where only the test rows have clean ones
     columns: int  # feature columns before one-hot encoding
     reading: tuple[str, ...] = ()  # how the file was read
     problems: tuple[str, ...] = ()  # what was odd, but did not stop the reading
     schema: Schema | None = None  # of a file with columns, unlike one of matrices
-    row_names: tuple[str, ...] = ()  # from a column that identifies the rows
-    groups: Indices | None = None  # [n]: rows with one value in the `group` column share a number
-    rewrite: Rewrite | None = None

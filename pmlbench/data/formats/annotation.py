@@ -17,7 +17,7 @@ from pmlbench.data.formats.list_cells import read_lists
 from pmlbench.data.formats.mapping_cells import holds_mappings, read_mappings
 from pmlbench.data.formats.rewriting.spreadsheets import Editor, edit_columns, edit_lists, edit_mappings, rewrite
 from pmlbench.data.formats.spreadsheet import Spreadsheet
-from pmlbench.data.table import ColumnSpec, Rewrite, TableOptions, UnlabelledTestError
+from pmlbench.data.table import ColumnSpec, LabelledRows, TableOptions, UnlabelledTestError
 from pmlbench.errors import InputError
 from pmlbench.text import abridged, numbered
 
@@ -30,17 +30,9 @@ _IS_TEST |= {"test": True, "testing": True}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Annotation:
+class Annotation(LabelledRows):
     """What a spreadsheet says of its rows, and which columns are left."""
 
-    label_names: tuple[str, ...]
-    labels: Binary | None
-    candidates: Binary | None
-    test_rows: Indices | None
-    test_labels: Binary | None
-    row_names: tuple[str, ...]
-    groups: Indices | None
-    rewrite: Rewrite
     ignored: Binary | None
     rest: list[int]
 
