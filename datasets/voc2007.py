@@ -1,8 +1,6 @@
 """PASCAL VOC 2007: train on trainval, score on test. Also the resized copy that the published boards use."""
 
-import os
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import cast
@@ -12,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, features
 
-from pmlbench import progress
 from pmlbench.data.citations import cite
 from pmlbench.data.dataset import Dataset
-from pmlbench.data.images import ImageFiles
+from pmlbench.data.images import ImageFiles, in_threads
 from pmlbench.data.lists import by_id, lines
 from pmlbench.data.sources import Archive, DataOptions, DerivedSource, Source, register_dataset
 from pmlbench.errors import InputError
@@ -121,7 +118,8 @@ class VOC2007Resized(VOC2007, DerivedSource):
             whole = Path(temporary, self.name)
             for path in (origin / self.landmark).glob("*.txt"):
                 write_bytes(whole / self.folder / self.landmark / path.name, path.read_bytes())
-            _resize(cast(ImageFiles, official.inputs).paths, whole / self.folder / "JPEGImages")
+            (images := whole / self.folder / "JPEGImages").mkdir()
+            in_threads("Resizing images", partial(_resize, images), cast(ImageFiles, official.inputs).paths)
             if not self._is_pinned_copy(whole / self.folder):
                 raise InputError(
                     f"resizing {origin} did not give the digest of {self.name}, so the copy was discarded. Either "
@@ -138,19 +136,13 @@ class VOC2007Resized(VOC2007, DerivedSource):
         return all(map(Path.is_file, cast(ImageFiles, dataset.inputs).paths)) and dataset.digest == DIGEST_224
 
 
-def _resize(paths: Sequence[Path], folder: Path) -> None:
-    def resize(path: Path) -> None:
-        try:
-            with Image.open(path) as image:
-                resized = image.convert("RGB").resize((SIZE, SIZE), Image.Resampling.BILINEAR)
-        except OSError as error:
-            raise InputError(f"{path} cannot be read as an image ({error}); restore the official file.") from error
-        resized.save(folder / path.name, quality=QUALITY, optimize=True)
-
-    folder.mkdir()
-    with progress.task("Resizing images", len(paths)) as advance, ThreadPoolExecutor(os.cpu_count()) as pool:
-        for _ in pool.map(resize, paths):
-            advance(1)
+def _resize(folder: Path, path: Path) -> None:
+    try:
+        with Image.open(path) as image:
+            resized = image.convert("RGB").resize((SIZE, SIZE), Image.Resampling.BILINEAR)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read as an image ({error}); restore the official file.") from error
+    resized.save(folder / path.name, quality=QUALITY, optimize=True)
 
 
 def _marks_from_lists(folder: Path, split: str, ids: list[str]) -> NDArray[np.int32]:

@@ -20,22 +20,23 @@ def equal_inputs(inputs: Any, rows: Indices | None = None) -> Indices:
     Texts that differ only in case, spacing or Unicode composition are equal, as their features usually are.
     """
     if isinstance(inputs, Images):
-        return _numbered(inputs.row_digests())
+        return numbers_of(inputs.row_digests())
     if isinstance(inputs, Texts):
-        return _numbered(" ".join(unicodedata.normalize("NFC", text).casefold().split()) for text in inputs.strings)
+        return numbers_of(" ".join(unicodedata.normalize("NFC", text).casefold().split()) for text in inputs.strings)
     contents = _row_contents(inputs, np.arange(inputs.shape[0]) if rows is None else rows)
-    return _numbered(hashlib.sha256(content).digest() for content in contents)
+    return numbers_of(hashlib.sha256(content).digest() for content in contents)
 
 
 def joined(first: Indices, second: Indices) -> Indices:
     """Return the groups, numbered by their first rows, that keep the rows of each of two groupings together."""
-    first, second = _numbered(first.tolist()), _numbered(second.tolist())
+    first, second = numbers_of(first.tolist()), numbers_of(second.tolist())
     count = len(first)
     links = coo_array((np.ones(count), (first, count + second)), shape=(2 * count, 2 * count))
-    return _numbered(connected_components(links, directed=False)[1][first].tolist())
+    return numbers_of(connected_components(links, directed=False)[1][first].tolist())
 
 
-def _numbered(keys: Iterable[Hashable]) -> Indices:
+def numbers_of(keys: Iterable[Hashable]) -> Indices:
+    """Number the distinct keys from 0, in the order in which they first appear."""
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
 

@@ -19,8 +19,10 @@ from pmlbench.data.formats.annotation import annotate, is_id, undropped
 from pmlbench.data.formats.cells import Place, fold, is_image_name, is_number
 from pmlbench.data.formats.coco import read_coco
 from pmlbench.data.formats.rewriting import annotations
+from pmlbench.data.groups import numbers_of
 from pmlbench.data.images import Embedded, EncodedImages, ImageFiles, images_of, opens_as_image
 from pmlbench.data.table import Rewrite, TableOptions, UnlabelledTestError
+from pmlbench.data.usable import only_images
 from pmlbench.errors import InputError
 from pmlbench.text import abridged, counted
 
@@ -135,7 +137,7 @@ def from_table(name: str, paths: list[Path], folder: Path, options: TableOptions
         problems=tuple(sheet.problems),
         **replace(annotation, row_names=tuple(names)).fields(),
     )
-    return _one_row_an_image(dataset, images, annotation.rewrite, sheet.place(column))
+    return _one_row_an_image(dataset, images, sheet.place(column))
 
 
 def _listing(sheet: spreadsheet.Spreadsheet, folder: Path, options: TableOptions) -> _Listing | None:
@@ -180,47 +182,39 @@ def _image_column(path: Path, sheet: spreadsheet.Spreadsheet, names: dict[int, s
     return next(iter(fitting), None)
 
 
-def _one_row_an_image(dataset: Dataset, images: EncodedImages, rewrite: Rewrite, place: Place) -> Dataset:
+def _one_row_an_image(dataset: Dataset, images: EncodedImages, place: Place) -> Dataset:
     """Join the rows of a file that has one for each image and label. An image in both splits stays, to be refused."""
-    files = images.sources
-    tested = np.isin(np.arange(len(files)), [] if dataset.test_rows is None else dataset.test_rows)
-    places: dict[tuple[Path | Embedded, bool], int] = {}
-    rows = np.array([places.setdefault(key, len(places)) for key in zip(files, tested, strict=True)])
-    if len(places) == len(files):
+    tested = np.isin(np.arange(len(images)), [] if dataset.test_rows is None else dataset.test_rows)
+    rows = numbers_of(zip(images.sources, tested, strict=True))
+    firsts = np.unique(rows, return_index=True)[1]
+    if len(firsts) == len(images):
         return dataset
+    if (groups := dataset.groups) is not None and len(odd := np.flatnonzero(groups != groups[firsts][rows])):
+        raise InputError(f"{place(odd[0])}: an earlier row has this image in another group; give it one group.")
 
     def joined(matrix: Binary | None, rows: Indices) -> Binary | None:
         if matrix is None:
             return None
         union = np.zeros((rows.max() + 1, matrix.shape[1]), np.int32)
         np.maximum.at(union, rows, matrix)
-        return union
+        return union[rows]
 
-    firsts = np.unique(rows, return_index=True)[1]
-    if (groups := dataset.groups) is not None and len(odd := np.flatnonzero(groups != groups[firsts][rows])):
-        raise InputError(f"{place(odd[0])}: an earlier row has this image in another group; give it one group.")
-
-    def rewrite_joined(changes: Indices) -> dict[Path, bytes]:
+    def rewrite_joined(rewrite: Rewrite, changes: Indices) -> dict[Path, bytes]:
         spread = changes[rows].clip(max=0)
         spread[firsts] = changes  # a label is added to an image's first row, and removed from all
         return rewrite(spread)
 
-    return replace(
+    note = f"{len(images)} rows name {len(firsts)} images; each has the labels of all its rows."
+    dataset = replace(
         dataset,
-        inputs=images.only(firsts),
-        groups=None if groups is None else groups[firsts],
-        row_names=tuple(dataset.row_names[row] for row in firsts),
-        rewrite=rewrite_joined,
+        rewrite=dataset.rewrite and partial(rewrite_joined, dataset.rewrite),
         labels=joined(dataset.labels, rows),
         candidates=joined(dataset.candidates, rows),
         ignored=joined(dataset.ignored, rows),
-        test_labels=joined(dataset.test_labels, np.unique(rows[tested], return_inverse=True)[1]),
-        test_rows=None if dataset.test_rows is None else np.flatnonzero([is_test for _, is_test in places]),
-        problems=(
-            *dataset.problems,
-            f"{len(files)} rows name {len(places)} images; each has the labels of all its rows.",
-        ),
+        test_labels=joined(dataset.test_labels, rows[tested]),
+        problems=(*dataset.problems, note),
     )
+    return only_images(dataset, images, firsts)
 
 
 def from_coco(name: str, paths: list[Path], folder: Path) -> Dataset:

@@ -4,12 +4,12 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -134,7 +134,8 @@ class EncodedImages(Images):
 
     def row_digests(self) -> list[str]:
         # Reading every file takes minutes on a large set, so the answer is kept until a file changes.
-        return cache.text("digest", {"each file": self._stamps}, self._digest_files).split()
+        digests = partial(in_threads, "Reading images", _digest, self.sources)
+        return cache.text("digest", {"each file": self._stamps}, lambda: "\n".join(digests())).split()
 
     def faults(self) -> dict[int, str]:
         """Return, by row, what is wrong with each file that is missing or cannot be decoded to its end."""
@@ -148,13 +149,8 @@ class EncodedImages(Images):
 
     def examine(self) -> dict[int, Finding]:
         """Decode every image. Return a finding, by row, for each that is faulty or deep."""
-        findings: dict[int, Finding] = {}
-        with progress.task("Checking images", len(self)) as advance, ThreadPoolExecutor(os.cpu_count()) as pool:
-            for start in range(0, len(self), _BLOCK_ROWS):
-                found = list(pool.map(_examine, self.sources[start : start + _BLOCK_ROWS]))
-                findings |= {row: finding for row, finding in enumerate(found, start) if any(finding)}
-                advance(len(found))
-        return findings
+        found = in_threads("Checking images", _examine, self.sources)
+        return {row: finding for row, finding in enumerate(found) if any(finding)}
 
     def only(self, rows: Iterable[int]) -> "EncodedImages":
         return images_of([self.sources[row] for row in rows])
@@ -162,14 +158,6 @@ class EncodedImages(Images):
     @cached_property
     def _stamps(self) -> str:
         return digest_json([_stamp(source) for source in self.sources])
-
-    def _digest_files(self) -> str:
-        digests = []
-        with progress.task("Reading images", len(self)) as advance:
-            for source in self.sources:
-                digests.append(_digest(source))
-                advance(1)
-        return "\n".join(digests)
 
 
 class ImageFiles(EncodedImages):
@@ -183,6 +171,16 @@ class ImageFiles(EncodedImages):
 def images_of(sources: Sequence[Path | Embedded]) -> EncodedImages:
     paths = [source for source in sources if isinstance(source, Path)]
     return ImageFiles(paths) if len(paths) == len(sources) else EncodedImages(sources)
+
+
+def in_threads(task: str, work: Callable[[Any], Any], sources: Sequence[Path | Embedded]) -> list[Any]:
+    """Return what `work` gives for each image, and show the progress as `task`."""
+    results: list[Any] = []
+    with progress.task(task, len(sources)) as advance, ThreadPoolExecutor(os.cpu_count()) as pool:
+        for start in range(0, len(sources), _BLOCK_ROWS):
+            results += pool.map(work, sources[start : start + _BLOCK_ROWS])
+            advance(len(results) - start)
+    return results
 
 
 @lru_cache

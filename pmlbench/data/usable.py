@@ -67,7 +67,6 @@ def without_broken(dataset: Dataset) -> Dataset:
     if not isinstance(images, EncodedImages) or not (faults := images.faults()):
         return dataset
     kept = _rows_without(images, faults)
-    matrices = {key: getattr(dataset, key) for key in ("labels", "candidates", "ignored", "groups")}
 
     def rewrite_kept(rewrite: Rewrite, changes: Indices) -> dict[Path, bytes]:
         spread = np.zeros((len(dataset), changes.shape[1]), changes.dtype)
@@ -75,18 +74,23 @@ def without_broken(dataset: Dataset) -> Dataset:
         return rewrite(spread)
 
     return replace(
-        dataset,
+        only_images(dataset, images, kept),
         file_rows=kept,
-        row_names=dataset.row_names and tuple(dataset.row_names[row] for row in kept),
         rewrite=dataset.rewrite and partial(rewrite_kept, dataset.rewrite),
-        inputs=images.only(kept),
-        test_rows=None if dataset.test_rows is None else np.flatnonzero(np.isin(kept, dataset.test_rows)),
-        test_labels=None
-        if dataset.test_labels is None
-        else dataset.test_labels[np.isin(np.asarray(dataset.test_rows), kept)],
         problems=(*dataset.problems, f"{describe_faults(images, faults)}; they are left out."),
-        **{key: matrix[kept] for key, matrix in matrices.items() if matrix is not None},
     )
+
+
+def only_images(dataset: Dataset, images: EncodedImages, kept: Indices) -> Dataset:
+    """Return a data set of `images` with only the rows `kept`. The caller must adapt its `rewrite`."""
+    arrays = {key: getattr(dataset, key) for key in ("labels", "candidates", "ignored", "groups")}
+    changes = {key: array[kept] for key, array in arrays.items() if array is not None}
+    if dataset.test_rows is not None:
+        changes["test_rows"] = np.flatnonzero(np.isin(kept, dataset.test_rows))
+        if dataset.test_labels is not None:
+            changes["test_labels"] = dataset.test_labels[np.isin(dataset.test_rows, kept)]
+    names = dataset.row_names and tuple(dataset.row_names[row] for row in kept)
+    return replace(dataset, inputs=images.only(kept), row_names=names, **changes)
 
 
 def _rows_without(images: EncodedImages, faults: dict[int, str]) -> Indices:

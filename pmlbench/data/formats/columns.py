@@ -12,6 +12,7 @@ import numpy as np
 from pmlbench.arrays import Binary, Floats, Indices
 from pmlbench.data.formats.cells import NOTHING, TRUTH, Place, as_typed, fold, label_value
 from pmlbench.data.formats.votes import any_vote
+from pmlbench.data.groups import numbers_of
 from pmlbench.data.sizes import check_size
 from pmlbench.data.table import Columns, ColumnSpec, width_of
 from pmlbench.errors import InputError, unknown_name
@@ -73,14 +74,13 @@ def choose_group(path: Path, names: dict[int, str], spec: str | None) -> int | N
 
 def group_numbers(values: Sequence[str], place: Place) -> Indices:
     """Number the values of the --group column from 0, in the order in which they first appear."""
-    names, numbers = [*map(as_typed, values)], dict[str, int]()
+    names = [*map(as_typed, values)]
     for row, name in enumerate(names):
         if name in NOTHING:
             found = f'"{name}", which means missing' if name else "nothing"
             raise InputError(f"{place(row)}: found {found}, but --group needs a value on every row; give it one.")
     # Two groups that are joined do no harm, but one that is parted leaks. So "Ann" is "ann", and 7.0 is 7.
-    keys = (re.sub(r"^(-?\d+)\.0+$", r"\1", fold(name)) for name in names)
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+    return numbers_of(re.sub(r"^(-?\d+)\.0+$", r"\1", fold(name)) for name in names)
 
 
 def unused_beside_text(names: Sequence[str]) -> list[str]:
