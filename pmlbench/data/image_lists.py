@@ -12,12 +12,12 @@ import numpy as np
 
 from pmlbench.arrays import Binary, Indices
 from pmlbench.compression import suffix_of, unpacked_name
-from pmlbench.data import parquet_images
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.formats import records, spreadsheet
 from pmlbench.data.formats.annotation import annotate, is_id, undropped
 from pmlbench.data.formats.cells import Place, fold, is_image_name, is_number
 from pmlbench.data.formats.coco import read_coco
+from pmlbench.data.formats.image_cells import find_images
 from pmlbench.data.formats.rewriting import annotations
 from pmlbench.data.groups import numbers_of
 from pmlbench.data.images import Embedded, EncodedImages, ImageFiles, images_of, opens_as_image
@@ -144,7 +144,7 @@ def _listing(sheet: spreadsheet.Spreadsheet, folder: Path, options: TableOptions
     finders = {path: _Finder(path, folder) for path in sheet.files}
     first, finds = next(iter(finders)), [finders[path] for path, _ in sheet.lines]
     among = undropped(first, sheet, options)
-    if held := parquet_images.read(sheet, among):
+    if held := find_images(sheet, among):
         (column, cells), place = held, sheet.place(held[0])
         sources: list[Path | Embedded] = [
             find(cell.path) if cell.path and cell.content is None else Embedded(place(row), cell.content)

@@ -62,7 +62,7 @@ def read_texts(path: Path, column: str, options: TableOptions) -> tuple[Texts, t
     else:
         _warn_of_empty_rows(path, text, sheet := spreadsheet.parse(path, text, options.header, spec))
     left = undropped(path, sheet, options)
-    chosen = columns.choose_text(path, left, spec)
+    chosen = columns.choose_one(path, left, spec, "--text")
     ids = [index for index in left if index != chosen and is_id(sheet, index)]
     if blank := [row for row, cell in enumerate(sheet.cells(chosen)) if not cell]:
         place, count = sheet.place(chosen)(blank[0]), counted(len(blank), "such row")

@@ -112,7 +112,7 @@ def _check_features(table: Table, path: Path) -> list[str]:
 
 def _repeated_test_rows(table: Table) -> int:
     """Count the test rows that have the inputs and the labels of a training row."""
-    features, offered = table.features, np.asarray(table.labels if table.candidates is None else table.candidates)
+    features = table.features
 
     def key(row: int) -> int:
         if isinstance(features, Texts):
@@ -125,23 +125,23 @@ def _repeated_test_rows(table: Table) -> int:
         return hash((*parts, b"" if table.labels is None else table.labels[row].tobytes()))
 
     tested = [] if table.test_rows is None else table.test_rows.tolist()
-    training = {*map(key, np.setdiff1d(np.arange(len(offered)), tested).tolist())} if tested else set()
+    training = {*map(key, np.setdiff1d(np.arange(len(table.offered)), tested).tolist())} if tested else set()
     return sum(key(row) in training for row in tested)
 
 
 def _checked(table: Table, path: Path) -> Table:
-    problems = [*table.problems, *_check_features(table, path)]
+    reading, problems = [*table.reading], [*table.problems, *_check_features(table, path)]
     if repeated := _repeated_test_rows(table):
         tested = len(np.asarray(table.test_rows))
         note = f"{'all' if repeated == tested else f'{repeated:,} of'} {tested:,} test rows are training rows too"
         if 2 * repeated >= tested:
             problems.append(f"{note}, so scores will be too high.")
         else:  # real data repeats some short texts and rare patterns
-            table = replace(table, reading=(*table.reading, note))
+            reading.append(note)
     if table.groups is not None:
-        table = replace(table, reading=(*table.reading, f"the rows are in {counted(table.groups.max() + 1, 'group')}"))
+        reading.append(f"the rows are in {counted(table.groups.max() + 1, 'group')}")
     if table.test_labels is not None:
-        table = replace(table, reading=(*table.reading, "only the test rows have clean labels"))
+        reading.append("only the test rows have clean labels")
     if table.labels is not None and table.candidates is not None and (lost := (table.labels > table.candidates).sum()):
         problems.append(f"{counted(int(lost), 'true label')} not among the candidates, though methods assume all are.")
-    return replace(table, problems=tuple(problems))
+    return replace(table, reading=tuple(reading), problems=tuple(problems))

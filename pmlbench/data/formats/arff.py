@@ -28,9 +28,9 @@ def recognises(path: Path, text: str) -> bool:
 
 def read(texts: dict[Path, str], options: TableOptions) -> Table:
     path, files = next(iter(texts)), {file: sections(file, text) for file, text in texts.items()}
-    relation, attributes, training = files[path]
-    names = {index: attribute.name for index, attribute in enumerate(attributes)}
-    data = Rows(attributes, [(file, *line) for file, (_, _, lines) in files.items() for line in lines])
+    relation, training = files[path]
+    attributes, names, split = training.attributes, training.names, len(training.lines)
+    data = Rows(attributes, [line for _, rows in files.values() for line in rows.lines])
     group = columns.choose_group(path, names, options.group)
     dropped = set(columns.choose(path, names, options.drop, "--drop"))
     ungrouped = {index: name for index, name in names.items() if index != group}
@@ -43,12 +43,12 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
         offered = [offered[at] for at in columns.paired(path, [names[i] for i in true], [names[i] for i in offered])]
     if not true and not offered:
         raise InputError(f"{path} is left with no label; correct --labels or --drop.")
-    for other, (_, theirs, _) in files.items():
+    for other, (_, rows) in files.items():
+        theirs = rows.attributes
         if not {fold(names[index]) for index in true + offered} & {fold(one.name) for one in theirs}:
             raise UnlabelledTestError(other)
         if [(fold(one.name), one.levels) for one in theirs] != [(fold(one.name), one.levels) for one in attributes]:
             raise InputError(f"{other} declares other attributes than {path.name}; give both files the same header.")
-    split = len(training)
     if len(files) > 1 and all(np.isnan(data.column(index, split).values).all() for index in true + offered):
         raise UnlabelledTestError(list(files)[1])
     test_only = bool(offered) and len(files) > 1 and all(np.isnan(data.column(i).values[:split]).all() for i in true)
@@ -77,7 +77,7 @@ def read(texts: dict[Path, str], options: TableOptions) -> Table:
 def _inputs(path: Path, data: Rows, left: dict[int, str], options: TableOptions) -> dict[str, Any]:
     """Return the fields of a `Table` that the attributes `left` make."""
     if options.text is not None:
-        chosen = columns.choose_text(path, left, options.text)
+        chosen = columns.choose_one(path, left, options.text, "--text")
         unused = columns.unused_beside_text([name for index, name in left.items() if index != chosen])
         return {"features": data.texts(chosen), "feature_names": (), "columns": 1, "problems": tuple(unused)}
     kept = [index for index in left if data.attributes[index].kind != "text"]
@@ -93,19 +93,14 @@ def _inputs(path: Path, data: Rows, left: dict[int, str], options: TableOptions)
     }
 
 
-def _whole(path: Path, text: str) -> tuple[Rows, dict[int, str]]:
-    _, attributes, lines = sections(path, text)
-    return Rows(attributes, [(path, *line) for line in lines]), {at: one.name for at, one in enumerate(attributes)}
-
-
 def read_texts(path: Path, text: str, spec: str) -> Texts:
-    data, names = _whole(path, text)
-    return data.texts(columns.choose_text(path, names, spec))
+    data = sections(path, text)[1]
+    return data.texts(columns.choose_one(path, data.names, spec, "--text"))
 
 
 def read_unlabelled(path: Path, text: str, schema: Schema) -> Spreadsheet | sparse.csr_array:
     """Return every numeric and nominal attribute as cells of text or, of a large sparse file, the schema's features."""
-    data, _ = _whole(path, text)
+    data = sections(path, text)[1]
     kept = {index: attribute for index, attribute in enumerate(data.attributes) if attribute.kind != "text"}
     if data.is_sparse:
         declared = {(one.name, one.levels or None): index for index, one in kept.items()}

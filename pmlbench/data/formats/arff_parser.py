@@ -5,7 +5,6 @@ The parser is ours, as liac-arff refuses files that Weka reads, and shares its m
 
 import re
 import unicodedata
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -29,8 +28,6 @@ _ATTRIBUTE = re.compile(
     rf"@attribute\s+({_QUOTED}|[^{{%]+?)(?:\s*(\{{.*)|\s+(numeric|real|integer|string|date)\b.*)", re.I
 )
 _NUMERIC = ("numeric", "real", "integer")
-
-Line = tuple[int, str]
 
 
 @dataclass(frozen=True)
@@ -68,6 +65,10 @@ class Rows:
 
     attributes: list[Attribute]
     lines: list[tuple[Path, int, str]]
+
+    @property
+    def names(self) -> dict[int, str]:
+        return {index: attribute.name for index, attribute in enumerate(self.attributes)}
 
     @cached_property
     def is_sparse(self) -> bool:
@@ -136,10 +137,11 @@ def _tokens(text: str) -> list[str]:
     return [token for token in TOKEN.findall(text) if token[0] != "%"]
 
 
-def sections(path: Path, text: str) -> tuple[str, list[Attribute], list[Line]]:
+def sections(path: Path, text: str) -> tuple[str, Rows]:
+    """Return the @relation line and the rows."""
     check_lines(path, text)
     stripped = ((number, line.strip()) for number, line in enumerate(text.split("\n"), 1))
-    lines: Iterator[Line] = ((number, line) for number, line in stripped if line.strip(",;") and line[0] != "%")
+    lines = ((number, line) for number, line in stripped if line.strip(",;") and line[0] != "%")
     relation, attributes = None, list[Attribute]()
     for number, line in lines:
         keyword = line.split()[0].lower()
@@ -148,8 +150,8 @@ def sections(path: Path, text: str) -> tuple[str, list[Attribute], list[Line]]:
         elif keyword == "@attribute":
             attributes.append(_attribute(f"{path}, line {number}", line))
         elif keyword.rstrip(",;") == "@data":
-            if data := list(lines):
-                return relation or "", attributes, data
+            if data := [(path, *row) for row in lines]:
+                return relation or "", Rows(attributes, data)
         elif relation or attributes:  # anything earlier is a title
             raise InputError(f"{path}, line {number}: expected @attribute or @data; correct that line.")
     raise InputError(f"{path} has no rows after an @data line; copy the file again if it was cut short.")

@@ -14,7 +14,7 @@ from pmlbench.data.formats.cells import NOTHING, TRUTH, Place, as_typed, fold, l
 from pmlbench.data.formats.votes import any_vote
 from pmlbench.data.groups import numbers_of
 from pmlbench.data.sizes import check_size
-from pmlbench.data.table import Columns, ColumnSpec, width_of
+from pmlbench.data.table import ColumnSpec, width_of
 from pmlbench.errors import InputError, unknown_name
 from pmlbench.text import abridged, shortened, split_list
 
@@ -62,10 +62,6 @@ def choose_one(path: Path, names: dict[int, str], spec: str, flag: str) -> int:
     if len(chosen := choose(path, names, spec, flag)) != 1:
         raise InputError(f"{path}: {flag} names {len(chosen)} columns; give it one.")
     return chosen[0]
-
-
-def choose_text(path: Path, names: dict[int, str], spec: str) -> int:
-    return choose_one(path, names, spec, "--text")
 
 
 def choose_group(path: Path, names: dict[int, str], spec: str | None) -> int | None:
@@ -146,10 +142,6 @@ def as_features(path: Path, rows: int, columns: Sequence[Column]) -> tuple[Float
             features[:, len(names)] = _decoded(column, _level_value) if is_truth else column.values
             names.append(column.name)
     return features, tuple(names)
-
-
-def levels_of(columns: Sequence[Column]) -> Columns:
-    return tuple((column.name, tuple(column.levels) if column.levels else None) for column in columns)
 
 
 def paired(path: Path, labels: Sequence[str], candidates: Sequence[str]) -> list[int]:

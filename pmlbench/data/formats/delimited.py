@@ -35,12 +35,13 @@ def read(sheet: Spreadsheet, options: TableOptions) -> Table:
     sheet.reading += [f'"{one.name}" is nominal, with {len(one.levels)} values' for one in typed if one.levels]
     counters = [one.name for one in typed if len(one.values) > _FEW_LEVELS and (np.diff(one.values) == 1).all()]
     sheet.problems += [f'the feature "{name}" counts the rows; leave it out with --drop.' for name in counters]
+    levels = tuple((one.name, tuple(one.levels) if one.levels else None) for one in typed)
     return Table(
         name=path.stem,
         features=features,
         feature_names=names,
         columns=len(typed),
-        schema=Schema(columns.levels_of(typed), sheet.named, None if sheet.named else len(sheet.names)),
+        schema=Schema(levels, sheet.named, None if sheet.named else len(sheet.names)),
         reading=tuple(sheet.reading),
         problems=tuple(sheet.problems),
         **annotation.fields(),
@@ -48,7 +49,7 @@ def read(sheet: Spreadsheet, options: TableOptions) -> Table:
 
 
 def _read_texts(path: Path, sheet: Spreadsheet, options: TableOptions, spec: str) -> Table:
-    column = columns.choose_text(path, dict(enumerate(sheet.names)), spec)
+    column = columns.choose_one(path, dict(enumerate(sheet.names)), spec, "--text")
     annotation = annotate(path, sheet, options, input_column=column)
     return Table(
         name=path.stem,
@@ -82,7 +83,10 @@ def _feature(sheet: Spreadsheet, index: int, column: list[str], mark: str) -> Co
             f"{mark}; correct that cell, empty it, or leave the column out with --drop."
         )
     if len(levels) > _MOST_LEVELS or len(levels) > max(len(column) / 2, _FEW_LEVELS):
-        raise _too_many_texts(sheet, index, others[0], len(levels))
+        raise InputError(
+            f"{place(others[0])}: this column holds {len(levels)} different texts, too many for a nominal feature; "
+            f"learn from them with --text {shlex.quote(sheet.names[index])}, or leave the column out with --drop."
+        )
     sheet.problems += problems
     _report_missing(sheet, index, column, set(column) & cells.NOTHING)
     return nominal_column(sheet, index, words)
@@ -92,10 +96,3 @@ def _report_missing(sheet: Spreadsheet, index: int, column: list[str], words: se
     for word in sorted(words - {"", "?"}):
         place = sheet.place(index)(column.index(word))
         sheet.problems.append(f'{place}: "{word}" is taken as a missing value, not as a name.')
-
-
-def _too_many_texts(sheet: Spreadsheet, index: int, row: int, count: int) -> InputError:
-    return InputError(
-        f"{sheet.place(index)(row)}: this column holds {count} different texts, too many for a nominal feature; "
-        f"learn from them with --text {shlex.quote(sheet.names[index])}, or leave the column out with --drop."
-    )

@@ -164,9 +164,8 @@ def _parts(path: Path, container: Container, options: TableOptions) -> list[_Par
     found: dict[str, dict[str, str]] = {}
     for role, keys in chosen.items():
         for key in keys:
-            if (
-                first := found.setdefault(known[key][0] if key in known else split_in(key), {}).setdefault(role, key)
-            ) != key:
+            split = known[key][0] if key in known else split_in(key)
+            if (first := found.setdefault(split, {}).setdefault(role, key)) != key:
                 raise InputError(f'{path}: "{first}" and "{key}" are of one split; give --{role} one for each split.')
     fixed = {(split, role) for split, roles in found.items() for role in roles}
     for key in container:
@@ -218,16 +217,10 @@ def _parts_of_one_matrix(path: Path, container: Container, options: TableOptions
 
 def _load(path: Path, container: Container, split: str, keys: dict[str, str]) -> _Part:
     held = f"{path} holds {', '.join(container) or 'no matrix'}"
-    if not keys.keys() - {"features"} and split != "train":
-        raise InputError(
-            f"{held}, and none is known as the {split} labels; name them with --labels, "
-            f"or give --drop {keys['features']}."
-        )
     if not keys.keys() - {"features"}:
-        raise InputError(
-            f"{held}, and none is known as the {split} labels; name them with --labels or, if they are columns "
-            "beside the features, count them: 6 for the first six, -6 for the last six."
-        )
+        counting = " or, if they are columns beside the features, count them: 6 for the first six, -6 for the last six"
+        cure = counting if split == "train" else f", or give --drop {keys['features']}"
+        raise InputError(f"{held}, and none is known as the {split} labels; name them with --labels{cure}.")
     if "features" not in keys:
         raise InputError(f"{held}, and none is known as the {split} features; leave out the others with --drop.")
     part = _Part(path, split, keys, {role: container[key]() for role, key in keys.items()})
