@@ -1,25 +1,24 @@
 """Images with a file of their labels: a table that names them, or COCO-format JSON."""
 
 import logging
-import os
-from collections import defaultdict
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from pmlbench.arrays import Binary, Indices
-from pmlbench.compression import suffix_of, unpacked_name
+from pmlbench.compression import suffix_of
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.formats import records, spreadsheet
 from pmlbench.data.formats.annotation import annotate, is_id, undropped
-from pmlbench.data.formats.cells import Place, fold, is_image_name, is_number
+from pmlbench.data.formats.cells import Place, is_image_name, is_number
 from pmlbench.data.formats.coco import read_coco
 from pmlbench.data.formats.image_cells import find_images
 from pmlbench.data.formats.rewriting import annotations
 from pmlbench.data.groups import numbers_of
+from pmlbench.data.image_search import Finder, files_under
 from pmlbench.data.images import Embedded, EncodedImages, ImageFiles, images_of, opens_as_image
 from pmlbench.data.table import Rewrite, TableOptions, UnlabelledTestError
 from pmlbench.data.usable import only_images
@@ -37,7 +36,7 @@ def list_images(path: Path, options: TableOptions) -> dict[str, Path | Embedded]
     """Return images by name, with no need of labels: one file, all under a folder, or those that a file lists."""
     found: dict[str, Path | Embedded] = {}
     if path.is_dir():
-        files = {file.relative_to(path).as_posix(): file for file in _files_under(path)}
+        files = {file.relative_to(path).as_posix(): file for file in files_under(path)}
         found = {name: file for name, file in files.items() if is_image_name(name) or opens_as_image(file)}
         if found and (others := [name for name in files if name not in found]):
             logger.warning(
@@ -46,7 +45,7 @@ def list_images(path: Path, options: TableOptions) -> dict[str, Path | Embedded]
     elif is_image_name(path.name) or opens_as_image(path):
         found = {path.name: path}
     elif is_coco(path):
-        find = _Finder(path, path.parent)
+        find = Finder(path, path.parent)
         found = {name: find(name) for name in read_coco(path).file_names}
     else:
         sheet = spreadsheet.read([path], options)
@@ -57,55 +56,6 @@ def list_images(path: Path, options: TableOptions) -> dict[str, Path | Embedded]
     if not found:
         raise InputError(f"{path} holds or lists no image, but the model takes images; give a folder of them.")
     return found
-
-
-def _files_under(folder: Path) -> list[Path]:
-    """Return all but hidden files."""
-    files = (file for file in sorted(folder.rglob("*")) if file.is_file())
-    return [file for file in files if "/." not in f"/{file.relative_to(folder).as_posix()}"]
-
-
-def unlisted(images: EncodedImages, folder: Path | None) -> list[str]:
-    """Tell of images that have no row: in the folder that was given, or else beside those that have one."""
-    listed = {path.absolute() for path in images.sources if isinstance(path, Path)}
-    near = (file for parent in {path.parent for path in listed} for file in parent.glob("[!.]*"))
-    files = _files_under(folder) if folder else sorted(near)
-    others = [file.name for file in files if is_image_name(file.name) and file.absolute() not in listed]
-    return [f"no label file that was read lists {counted(len(others), 'image')}: {abridged(others)}."] * bool(others)
-
-
-class _Finder:
-    """Finds an image by the name that a label file gives: as a path, or else by the end of one path in the folder."""
-
-    def __init__(self, label_file: Path, folder: Path) -> None:
-        self._beside, self._folder = label_file.parent, folder.parent if folder.name == "annotations" else folder
-        self._subset = fold(unpacked_name(label_file).stem.split("_", 1)[-1])  # as in instances_Train.json
-
-    def __call__(self, name: str) -> Path:
-        relative = Path(name.replace("\\", "/").replace("/local-files/?d=", "/"))  # as Label Studio serves a folder
-        for place in (self._beside, self._beside / "images", self._folder, self._folder / "images"):
-            if os.path.isfile(place / relative):  # noqa: PTH113  # unlike Path's, it never raises
-                return place / relative
-        ending = fold(f"/{relative.as_posix()}")
-        same_name = self._by_name.get(fold(relative.name), [])
-        matches = [path for path in same_name if fold(path.as_posix()).endswith(ending)]
-        elsewhere = relative.is_absolute() or ".." in relative.parts or ":" in name
-        matches = matches or (same_name if len(relative.parts) == 1 or elsewhere else [])
-        matches = [path for path in matches if path.is_relative_to(self._beside)] or matches
-        matches = [path for path in matches if self._subset in map(fold, path.parent.parts)] or matches
-        if len(matches) > 1:
-            raise InputError(f'"{name}" could be {matches[0]} or {matches[1]}; write its folder in the label file.')
-        return matches[0] if matches else self._beside / relative
-
-    @cached_property
-    def _by_name(self) -> dict[str, list[Path]]:
-        inside = self._beside.resolve().is_relative_to(self._folder.resolve())
-        by_name = defaultdict(list)
-        for path in sorted({*self._folder.rglob("*"), *([] if inside else self._beside.rglob("*"))}):
-            if is_image_name(path.name):
-                by_name[fold(path.name)].append(path)
-                by_name[fold(path.stem)].append(path)
-        return by_name
 
 
 class _Listing(NamedTuple):
@@ -141,7 +91,7 @@ def from_table(name: str, paths: list[Path], folder: Path, options: TableOptions
 
 
 def _listing(sheet: spreadsheet.Spreadsheet, folder: Path, options: TableOptions) -> _Listing | None:
-    finders = {path: _Finder(path, folder) for path in sheet.files}
+    finders = {path: Finder(path, folder) for path in sheet.files}
     first, finds = next(iter(finders)), [finders[path] for path, _ in sheet.lines]
     among = undropped(first, sheet, options)
     if held := find_images(sheet, among):
@@ -165,7 +115,7 @@ def _names_of_held(sheet: spreadsheet.Spreadsheet, among: dict[int, str], paths:
     return next(distinct, [str(row) for row in range(1, len(paths) + 1)])
 
 
-def _image_column(path: Path, sheet: spreadsheet.Spreadsheet, names: dict[int, str], find: _Finder) -> int | None:
+def _image_column(path: Path, sheet: spreadsheet.Spreadsheet, names: dict[int, str], find: Finder) -> int | None:
     for column in names:
         if 2 * sum(map(is_image_name, sheet.cells(column))) > len(sheet.rows):
             return column
@@ -229,7 +179,7 @@ def from_coco(name: str, paths: list[Path], folder: Path) -> Dataset:
     for path, file in files.items():
         blocks.append(np.zeros((len(file.labels), len(names)), np.int32))
         blocks[-1][:, [*map(names.index, file.label_names)]] = file.labels
-        images += map(_Finder(path, folder), file.file_names)
+        images += map(Finder(path, folder), file.file_names)
         if lacking := [label for label in names if label not in file.label_names]:
             problems.append(f"{path.name} lacks the categories {abridged(lacking)}, which count as absent there.")
     return Dataset(

@@ -9,6 +9,7 @@ from pmlbench.data.dataset import Dataset
 from pmlbench.data.formats import containers, read_table, records
 from pmlbench.data.formats.image_cells import holds_images
 from pmlbench.data.formats.split_files import TEST, VALIDATION, beside, read_splits, with_test_file
+from pmlbench.data.image_search import unlisted
 from pmlbench.data.images import image_suffixes
 from pmlbench.data.table import TableOptions
 from pmlbench.errors import InputError
@@ -33,7 +34,7 @@ def load_path(path: Path, options: TableOptions, difficult: str = "present") -> 
         return image_lists.from_table(name, files, root, options, difficult) if _may_list_images(file, folder) else None
 
     if options.text is None and (data := read_splits(read_images, paths, test_was_named=test_was_named)):
-        return replace(data, files=tuple(paths), problems=(*data.problems, *image_lists.unlisted(data.inputs, folder)))
+        return replace(data, files=tuple(paths), problems=(*data.problems, *unlisted(data.inputs, folder)))
     values = vars(read_table(file, **vars(options), sparse=True)) | {"name": name}
     return Dataset(inputs=values.pop("features"), files=tuple(paths), **values)
 
