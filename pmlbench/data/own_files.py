@@ -35,7 +35,7 @@ def load_path(path: Path, options: TableOptions, difficult: str = "present") -> 
 
     if options.text is None and (data := read_splits(read_images, paths, test_was_named=test_was_named)):
         return replace(data, files=tuple(paths), problems=(*data.problems, *unlisted(data.inputs, folder)))
-    values = vars(read_table(file, **vars(options), sparse=True)) | {"name": name}
+    values = dict(vars(replace(read_table(file, **vars(options), sparse=True), name=name)))
     return Dataset(inputs=values.pop("features"), files=tuple(paths), **values)
 
 
