@@ -1,6 +1,5 @@
 """The manual's examples run, and what it says of the code is current."""
 
-import re
 import runpy
 import shlex
 import subprocess
@@ -10,15 +9,12 @@ import pytest
 
 import pmlbench
 
-from manual_pages import blocks, follow, shows
+from manual_pages import blocks, broken_links, follow, shows
 
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    ROOT / "README.md",
-    *sorted(ROOT.glob("docs/*.md")),
-    ROOT / "leaderboard" / "README.md",
-    ROOT / "CONTRIBUTING.md",
-]
+MANUAL = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+FOLDERS = ("datasets", "docs", "leaderboard", "methods", "pmlbench", "scripts", "tests")
+PAGES = sorted([*ROOT.glob("*.md"), *(page for folder in FOLDERS for page in (ROOT / folder).rglob("*.md"))])
 
 
 @pytest.mark.parametrize(
@@ -56,6 +52,7 @@ def shell(cli, program, monkeypatch):
             )
             status, out, err = finished.returncode, finished.stdout, finished.stderr
         assert status == 0, err + out
+        assert "\n  warning " not in out  # `pmlbench check` passes an example with no warning
         return err + out
 
     return run
@@ -64,8 +61,8 @@ def shell(cli, program, monkeypatch):
 @pytest.mark.usefixtures("in_process")
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES[1:] if "sh" in dict(blocks(page)) or "python" in dict(blocks(page))],
-    ids=lambda page: page.name,
+    [page for page in PAGES if page != ROOT / "README.md" and {"sh", "python"} & dict(blocks(page)).keys()],
+    ids=lambda page: str(page.relative_to(ROOT)),
 )
 def test_a_pages_examples_run(page, shell):
     follow(page, shell)
@@ -73,15 +70,21 @@ def test_a_pages_examples_run(page, shell):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_a_pages_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert broken_links(page) == []
 
 
-def test_the_method_cards_are_current():
-    script = runpy.run_path(str(ROOT / "scripts" / "render_cards.py"))
+def test_a_link_to_a_missing_file_or_heading_is_broken(tmp_path):
+    (tmp_path / "other.md").write_text("# A cell's `--flag`\n\n## Twice\n\n## Twice\n\n```sh\n# comment\n```\n")
+    good = ["other.md", "other.md#a-cells---flag", "other.md#twice-1", "#here", "https://example.org/#a"]
+    bad = ["gone.md", "other.md#comment", "other.md#twice-2", "#there"]
+    page = tmp_path / "page.md"
+    page.write_text("# Here\n\n" + " ".join(f"[text]({target})" for target in good + bad))
 
-    assert script["PAGE"].read_text(encoding="utf-8") == script["render"]()
+    assert broken_links(page) == bad
+
+
+def test_the_manual_is_read_in_an_hour():
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in MANUAL) <= 14_000
 
 
 @pytest.mark.parametrize("name", ["check_claims.py", "write_findings.py"])

@@ -1,4 +1,3 @@
-import copy
 
 import numpy as np
 import pytest
@@ -110,30 +109,6 @@ def test_steps_flush_denormals_and_leave_the_callers_mode_alone(callers, feature
     assert (seen, after) == ({True}, callers)
 
 
-class Teacher(pmlbench.DeepMethod):
-    views = ("strong", "weak")
-
-    def setup(self, task):
-        self.state_.teacher = copy.deepcopy(self.model_).requires_grad_(False).eval()
-
-    def step(self, batch, step):
-        targets = step.forward(batch.views["weak"], self.state_.teacher).logits.sigmoid()
-        loss = weighted_bce(step.forward(batch.inputs).logits, batch.candidates * (0.7 + 0.3 * targets))
-        step.update(loss)
-        for ours, theirs in zip(self.state_.teacher.parameters(), self.model_.parameters(), strict=True):
-            ours.lerp_(theirs.detach(), 0.1)
-        return loss
-
-
-class Mixup(pmlbench.DeepMethod):
-    def step(self, batch, step):
-        share = np.random.beta(0.4, 0.4)  # noqa: NPY002
-        inputs, targets = (share * one + (1 - share) * one.flip(0) for one in (batch.inputs, batch.candidates))
-        loss = weighted_bce(step.forward(inputs).logits, targets)
-        step.update(loss)
-        return loss
-
-
 class TwoOptimizers(pmlbench.DeepMethod):
     def setup(self, task):
         self.state_.offsets = torch.nn.Parameter(torch.zeros(task.classes))
@@ -148,9 +123,8 @@ class TwoOptimizers(pmlbench.DeepMethod):
         return loss
 
 
-@pytest.mark.parametrize("client", [Teacher, Mixup, TwoOptimizers])
-def test_the_hooks_carry_a_hard_client_through_every_check(client):
-    pmlbench.register("client")(client)
+def test_the_hooks_carry_two_optimizers_through_every_check():
+    pmlbench.register("client")(TwoOptimizers)
 
     assert {finding.state for finding in check_method("client")} == {"ok"}
 

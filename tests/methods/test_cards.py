@@ -77,7 +77,7 @@ def test_the_overview_has_a_line_for_each_method():
 
 
 def test_the_page_opens_with_every_method_and_nests_each_variant():
-    page = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "render_cards.py"))["render"]()
+    page = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "render_reference.py"))["render"]()["methods.md"]
     variant_of = {name: pmlbench.create(name).card.variant_of for name in pmlbench.list_methods()}
 
     table = page.split("\n\n")[1]
