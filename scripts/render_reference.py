@@ -4,7 +4,7 @@ import ast
 import inspect
 import pkgutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from importlib import import_module
 from itertools import takewhile
 from pathlib import Path
@@ -69,6 +69,10 @@ def definitions(module: ModuleType) -> Iterator[tuple[str, Entry]]:
 def class_entry(node: ast.ClassDef, kind: type, lines: list[bytes]) -> Entry:
     """An override with no docstring, such as `forward`, is left to its base class."""
     code, members = node.name, []
+    for base in kind.__bases__:
+        if is_dataclass(base) and base.__name__ not in pmlbench.__all__:  # or its fields would be on no page
+            defined = definitions(import_module(base.__module__))
+            members += next(entry.members for name, entry in defined if name == base.__name__)
     for item in node.body:
         match item:
             case ast.FunctionDef(name="__init__"):

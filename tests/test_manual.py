@@ -83,6 +83,14 @@ def test_a_link_to_a_missing_file_or_heading_is_broken(tmp_path):
     assert broken_links(page) == bad
 
 
+@pytest.mark.parametrize("name", ["Task", "Batch", "Epoch"])
+def test_the_manual_lists_every_field_that_a_hook_is_given(name):
+    page, kind = (ROOT / "docs" / "adding-a-method.md").read_text(encoding="utf-8"), getattr(pmlbench, name)
+    listed = page.split(f"**`{name}`**")[1].split("\n\n")[1]
+
+    assert [key for key in {*vars(kind), *kind.__annotations__} if key[0] != "_" and f"`{key}" not in listed] == []
+
+
 def test_the_manual_is_read_in_an_hour():
     assert sum(len(page.read_text(encoding="utf-8").split()) for page in MANUAL) <= 14_000
 

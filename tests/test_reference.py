@@ -3,6 +3,7 @@
 import inspect
 import runpy
 import sys
+from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
 
@@ -74,6 +75,13 @@ def test_an_entry_has_its_signature_and_docstring(monkeypatch):
 
 def test_the_page_names_every_public_name(pages):
     assert [name for name in pmlbench.__all__ if f"\n- `{name}" not in pages["python.md"]] == []
+
+
+@pytest.mark.parametrize("name", ["Task", "Batch", "Dataset"])
+def test_a_class_has_all_its_fields(name, pages):
+    part = pages["python.md"].split(f"\n- `{name}`")[1].split("\n- ")[0]
+
+    assert [field.name for field in fields(getattr(pmlbench, name)) if f"  - `{field.name}:" not in part] == []
 
 
 def test_a_commands_part_has_its_flags_and_defaults(pages):
