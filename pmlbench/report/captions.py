@@ -7,7 +7,7 @@ from pmlbench.hyperparameters import show
 from pmlbench.protocol.identity import CORE_VERSION, Protocol
 from pmlbench.report.board import Column, Row, Table, grid_of, grouped
 from pmlbench.report.metrics import METRICS, Metric, calibrated_partner, is_measured
-from pmlbench.report.standings import CEILING, FLOOR
+from pmlbench.report.standings import floor_and_ceiling
 from pmlbench.report.statistics import LEVEL
 from pmlbench.store.record import Record
 from pmlbench.text import counted
@@ -25,10 +25,16 @@ _TAGS = {
 }
 _WORDED = {*Protocol.always, "backbone", "text_features", "selection_metric", "refit"}
 _NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 10: "ten"}
-GAP_CLOSED = (
-    f"Gap closed is a method's gain over {FLOOR} as a share of the gain of {CEILING}, which is the same model trained "
+_GAP = (
+    "Gap closed is a method's gain over {} as a share of the gain of {}, which is the same model trained "
     "on clean labels; both gains are summed over the settings where both ran."
 )
+GAP_CLOSED = _GAP.format("ridge", "ridge-clean")  # for a site's front page
+
+
+def gap_sentence(table: Table) -> str:
+    ends = floor_and_ceiling(table)
+    return _GAP.format(*(row.label for row in ends)) if ends else ""
 
 
 def heading(table: Table) -> str:

@@ -41,7 +41,7 @@ def ranking_table(table: Table, metric: Metric, *, published: bool = False) -> T
         cells = [TextCell(f"{round(shares[row])}%" if row in shares else "n/a") for row in rows]
         count, total = len(gaps(table, metric)), len(table.columns)
         columns.append((Heading("Gap closed" + f" in {count} of {total} settings" * (count < total)), cells))
-        caption += f" {captions.GAP_CLOSED}"
+        caption += f" {captions.gap_sentence(table)}"
     for suffix, one in shown.items():
         ranks = mean_ranks(table, one)
         cells = [TextCell(fixed(ranks[row], 2) if row in ranks else "none") for row in rows]

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from pmlbench.report import statistics
+from pmlbench.report import captions, statistics
 from pmlbench.report.board import Column, Row, Table, grouped
 from pmlbench.report.datasets import DatasetFacts
 from pmlbench.report.intervals import mean_rank_intervals
@@ -77,6 +77,10 @@ class Ranking:
     @property
     def has_gap(self) -> bool:
         return any(place.gap_closed is not None for place in self.places)
+
+    @property
+    def gap_caption(self) -> str:
+        return next((captions.gap_sentence(setting.table) for setting in self.settings if setting.gap), "")
 
     @property
     def settings_with_gap(self) -> int:

@@ -13,7 +13,6 @@ from pmlbench.arrays import Floats
 from pmlbench.report.board import Column, Row, Table
 from pmlbench.report.metrics import MAP, Metric
 
-FLOOR, CEILING = "ridge", "ridge-clean"  # one model, trained on the candidates and on the clean labels
 # Means this close are equal. Pages and lean boards round each seed to 0.0001, which can move two equal means
 # 0.0001 apart, and two equal differences twice as far. One-error and Hamming loss count errors, so they often tie.
 TIE = 0.000201
@@ -90,12 +89,27 @@ def in_order(table: Table, metric: Metric = MAP) -> list[Row]:
     return sorted(table.rows, key=lambda row: ranks.get(row, np.inf))
 
 
-def gaps(table: Table, metric: Metric) -> dict[Column, tuple[float, float]]:
-    """Return the means of `ridge` and `ridge-clean`, in each column where both are complete."""
+def floor_and_ceiling(table: Table) -> tuple[Row, Row] | None:
+    """Return the rows of one model on the candidates and on the clean labels: NAME, and the reference NAME-clean.
+
+    A deep model does not serve, since its epoch is picked on candidates. Nor does a plugin, so that the gap means the
+    same on every board.
+    """
     rows = {row.label: row for row in table.rows}
-    if metric.unit != "%" or FLOOR not in rows or CEILING not in rows:
+    for floor in table.rows:
+        ceiling = rows.get(f"{floor.label}-clean")
+        if not ceiling or not ceiling.card.reference or "deep" in ceiling.card.family:
+            continue
+        if not any(record.from_plugin for record in ceiling.records):
+            return floor, ceiling
+    return None
+
+
+def gaps(table: Table, metric: Metric) -> dict[Column, tuple[float, float]]:
+    """Return the means of the floor and the ceiling, in each column where both are complete."""
+    if metric.unit != "%" or not (rows := floor_and_ceiling(table)):
         return {}
-    ends = {one: [complete_mean(rows[name], one, metric) for name in (FLOOR, CEILING)] for one in table.columns}
+    ends = {column: [complete_mean(row, column, metric) for row in rows] for column in table.columns}
     return {column: (low, high) for column, (low, high) in ends.items() if low is not None and high is not None}
 
 
@@ -111,7 +125,7 @@ def share_of_gap(settings: Sequence[tuple[float, float, float]], metric: Metric)
 
 
 def gap_closed(table: Table, metric: Metric) -> dict[Row, float]:
-    """Return the percentage of the way from `ridge` to `ridge-clean` that each row has come."""
+    """Return the percentage of the way from the floor to the ceiling that each row has come."""
     ends, shares = gaps(table, metric), {}
     for row in table.rows:
         means = [

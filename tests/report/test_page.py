@@ -13,10 +13,13 @@ from pmlbench.report.board import tabulate_runs
 from pmlbench.report.commands import command
 from pmlbench.report.metrics import METRICS
 from pmlbench.report.render import Rendering, write_board
+from pmlbench.store.record import MethodCard
 
 from builders import HOSTILE, NAMES, changed, failure, seeds, study
 
 RUNS = study(["ridge-clean", "a", "b", "c", "d", "e", "ridge"], [f"set{index}" for index in range(7)])
+CEILING = MethodCard(reference=True, family="shallow")
+RUNS = [run.model_copy(update={"card": CEILING}) if run.spec.variant.name == "ridge-clean" else run for run in RUNS]
 RUNS += [changed(run, "variant", settings={"lr": 0.1}, searched={"lr": "0 to 1"}) for run in study("z", ["set0"])]
 
 
@@ -179,7 +182,8 @@ def test_by_keyboard_a_cell_opens_beside_the_table_with_its_metric_and_a_command
     details = page.get_by_role("complementary")
     expect(details).to_be_in_viewport()
     expect(page.locator("#results [aria-current]")).to_be_in_viewport()
-    expect(details.locator("td:nth-child(2)")).to_have_text([f"{100 * run.metrics['macro_f1']:.2f}" for run in runs])
+    figures = details.locator("table").first.locator("td:nth-child(2)")
+    expect(figures).to_have_text([f"{100 * run.metrics['macro_f1']:.2f}" for run in runs])
     for key in ["Tab", "Tab", "Enter"]:
         page.keyboard.press(key)
     expect(details.get_by_role("button", name="Copied")).to_be_focused()

@@ -321,9 +321,25 @@ def test_references_take_no_rank_and_each_method_shows_the_gap_that_it_closes():
     assert "Gap closed" not in map(str, ranking(runs, "ece").headings)  # there, clean labels did worse
 
 
+@pytest.mark.parametrize(
+    ("ceiling", "has_gap"),
+    [
+        ({"reference": True}, True),
+        ({"reference": False}, False),
+        ({"reference": True, "from_plugin": True}, False),
+        ({"card": MethodCard(reference=True, family="deep, no disambiguation")}, False),
+    ],
+)
+def test_the_cards_decide_which_model_spans_the_gap(ceiling, has_gap):
+    table = ranking([record("forest", 50), record("forest-clean", 70, **ceiling), record("mine", 55)])
+
+    assert ("25%" in texts(table)["mine"]) == has_gap
+    assert ("over forest as a share of the gain of forest-clean" in table.caption) == has_gap
+
+
 def test_the_gap_closed_says_how_many_settings_it_covers(cli):
     runs = [record(name, 50, noise=f"extra:{count}") for name in ("ridge", "mine") for count in (1, 2, 3)]
-    stored([*runs, record("ridge-clean", 60, noise="extra:1")])
+    stored([*runs, record("ridge-clean", 60, noise="extra:1", reference=True)])
 
     cli("leaderboard", "--no-plots", "--metric", "map")
 

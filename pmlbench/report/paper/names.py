@@ -7,11 +7,8 @@ from pmlbench.errors import unknown_name
 from pmlbench.report.board import Row, Table
 from pmlbench.report.datasets import datasets_of
 from pmlbench.report.metrics import METRICS, Metric
+from pmlbench.store.titles import format_1_title
 
-# The cards in records of format 1 have no title.
-_FORMAT_1_TITLES = {name: name.upper() for name in ("asl", "bce", "cdcr", "ll-r", "plain", "unm")}
-_FORMAT_1_TITLES |= {name: name.upper() for name in ("pml-cd", "pml-em", "pml-lrs", "pml-ni")}
-_FORMAT_1_TITLES |= {"ml-decoder": "ML-Decoder", "pml-cd-linear": "PML-CD (linear)", "ridge": "Ridge"}
 _NOISE = {  # how it is printed, and what that means
     "extra": ("r = {}", "r false labels are added to each instance"),
     "uniform": ("ρ = {}", "each absent label becomes a candidate with probability ρ"),
@@ -62,8 +59,7 @@ class Names:
 
 
 def _title(row: Row, ours: str | None) -> str:
-    old = _FORMAT_1_TITLES.get(row.label, "") if all(record.format == 1 for record in row.records) else ""
-    title = (row.card.title or old) if row.label == row.variant.method else ""
+    title = (row.card.title or format_1_title(row.label, row.records)) if row.label == row.variant.method else ""
     if row.label.lower() == (ours or "").lower():
         return f"{title} (ours)" if title else "Ours"
     return title

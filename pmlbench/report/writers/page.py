@@ -20,7 +20,7 @@ from pmlbench.report.commands import command, why_no_command
 from pmlbench.report.datasets import datasets_of
 from pmlbench.report.metrics import METRICS, Metric, as_shown, calibrated_partner, is_measured, with_partners
 from pmlbench.report.sections import Section
-from pmlbench.report.standings import CEILING, FLOOR, TIE, status, summarise
+from pmlbench.report.standings import TIE, floor_and_ceiling, status, summarise
 from pmlbench.report.writers import latex
 from pmlbench.store.record import Record
 
@@ -68,7 +68,6 @@ def page(
     data = {
         "tables": [_table(table, metrics, published) for table in tables],
         "reference": reference,
-        "gap": {"floor": FLOOR, "ceiling": CEILING, "caption": captions.GAP_CLOSED},
         "tests": {
             "level": statistics.LEVEL,
             "tie": TIE,
@@ -103,6 +102,7 @@ def _table(table: Table, asked: Sequence[Metric], published: bool) -> dict[str, 
     return {
         "heading": captions.heading(table),
         "test": captions.t_test_name(table),
+        "gap": {"ends": [row.label for row in floor_and_ceiling(table) or ()], "caption": captions.gap_sentence(table)},
         "columns": [_column(table, column) for column in table.columns],
         "metrics": [_metric(table, metric, published) for metric in offered],
         "rows": [_row(table, row, offered) | {"sweep": sweeps.get(row)} for row in (*table.rows, *sweeps)],

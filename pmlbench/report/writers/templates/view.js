@@ -60,8 +60,8 @@ function standingsOf(view, metric) {
 
 // Return the column of each row's percentage of the gap, or null where there is no gap.
 function gapColumn(view, metric) {
-  const ends = [board.gap.floor, board.gap.ceiling].map((label) => view.table.rows.find((row) => row.label === label));
-  if (metric.unit !== "%" || !ends.every(Boolean)) return null;
+  const ends = view.table.gap.ends.map((label) => view.table.rows.find((row) => row.label === label));
+  if (metric.unit !== "%" || !ends.length) return null;
   const columns = view.columns.filter((one) => ends.every((row) => !Number.isNaN(completeMean(view, row, one, metric))));
   const total = (row) => sum(columns.map((column) => completeMean(view, row, column, metric)));
   const [floor, ceiling] = ends.map(total);
@@ -111,7 +111,7 @@ function figuresTable(view, sweep = null) {
     if (quoted.size && !sweep) columns.push({ heading: `${column.dataset}\n${column.noise}\nquoted`, higher: metric.higher, cell });
   }
   const ranking = "Ranks are among the methods and settings shown. Best in bold, second best in italics.";
-  const caption = [metric.caption, sweep ? "A sweep stands outside the ranking." : ranking, gap && board.gap.caption];
+  const caption = [metric.caption, sweep ? "A sweep stands outside the ranking." : ranking, gap && view.table.gap.caption];
   return { title: sweep ? `${metric.title} of ${sweep}` : metric.title, caption: caption.filter(Boolean).join(" "), columns, rows, notes };
 }
 
