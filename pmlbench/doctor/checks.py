@@ -59,7 +59,7 @@ def _checks(name: str) -> list[Check]:
         Check("worker", check_worker),
         Check("speed", images.check_speed),
         # These come last, as they take most of the time.
-        *(Check(one, partial(_without_tf32, partial(training.check_method, one))) for one in names),
+        *(Check(one, partial(training.check_method, one)) for one in names),
     ]
 
 
@@ -84,12 +84,6 @@ def _carry_out(check: Check, device: torch.device) -> Finding:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         cause = f"{type(error).__name__} in {Path(frame.filename).name}, line {frame.lineno}: {error}"
         return Finding(check.name, "FAILED", " ".join(cause.split()), seconds())
-
-
-def _without_tf32(work: Callable[[torch.device], str], device: torch.device) -> str:
-    """By default cuDNN convolves with ten bits of mantissa, which would hide a small fault or pass for one."""
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        return work(device)
 
 
 def check_worker(device: torch.device) -> str:

@@ -121,6 +121,8 @@ class Fit:
         method.__dict__.update(build_model=without_dropout, step=watched_step)
 
 
+# By default cuDNN convolves with ten bits of mantissa, which would hide a small fault or pass for one.
+@torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
 def check_method(name: str, offered: torch.device) -> str:
     # A method that takes feature rows gets them on every track.
     tracks: tuple[Track, ...] = get_args(Track) if methods.get(name).takes == "tokens" else ("tabular",)

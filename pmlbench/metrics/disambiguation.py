@@ -1,7 +1,5 @@
 """Metrics of how well a method tells the true training candidates from the false. Matrices are [n, C]."""
 
-import numpy as np
-
 from pmlbench.arrays import Binary, Floats
 from pmlbench.metrics.calibration import bin_centre_calibration_error, expected_calibration_error, reliability
 from pmlbench.metrics.ranking import average_precision
@@ -29,7 +27,4 @@ def weighting_metrics(labels: Binary, candidates: Binary, confidences: Floats, w
 def class_histograms(labels: Binary, candidates: Binary, confidences: Floats) -> dict[str, list[list[int]]]:
     """Count each class's candidates, and its true ones, by confidence bin: [C, 20] each."""
     bins = [reliability(labels[rows, j], confidences[rows, j]) for j, rows in enumerate(candidates.T == 1)]
-    return {
-        "candidates": np.array([counts.pairs for counts in bins]).tolist(),
-        "true": np.array([counts.positives for counts in bins]).tolist(),
-    }
+    return {"candidates": [one.pairs.tolist() for one in bins], "true": [one.positives.tolist() for one in bins]}

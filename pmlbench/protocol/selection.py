@@ -1,7 +1,7 @@
-"""Choosing among a fit's epochs, and among a search's trials."""
+"""The score by which a fit's epochs, and a search's trials, are chosen."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeVar
+from collections.abc import Callable
+from typing import Any, Literal
 
 from pmlbench.arrays import Binary, Floats
 from pmlbench.data.dataset import Dataset
@@ -10,8 +10,6 @@ from pmlbench.metrics.ranking import mean_average_precision
 from pmlbench.metrics.summary import evaluate
 from pmlbench.protocol.identity import Selection
 from pmlbench.protocol.splits import Split, Truth
-
-Trial = TypeVar("Trial")
 
 _OF_SCORES = ("map", "instance_ap", "ranking_loss", "one_error", "coverage")
 _LOSSES = ("ranking_loss", "one_error", "coverage", "hamming_loss", "ece", "brier")
@@ -65,8 +63,3 @@ def selection_score(
     probabilities = to_probabilities(scores) if to_probabilities and metric not in _OF_SCORES else None
     value = evaluate(targets, scores, probabilities, ignored=ignored)[metric]
     return -value if metric in _LOSSES else value
-
-
-def best_trial(trials: Iterable[Trial], score: Callable[[Trial], float], number: Callable[[Trial], int]) -> Trial:
-    """Return the trial with the best selection score; of equals, the earliest."""
-    return max(trials, key=lambda trial: (score(trial), -number(trial)))

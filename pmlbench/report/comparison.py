@@ -10,7 +10,7 @@ from pmlbench.report.board import Column, Row, Table
 from pmlbench.report.metrics import Metric, as_shown
 from pmlbench.report.standings import summarise
 from pmlbench.report.statistics import Paired, cell_test
-from pmlbench.report.text_table import Heading, TextCell, TextTable
+from pmlbench.report.text_table import TextTable, plain_table
 from pmlbench.store.folder import SCORES, Store
 from pmlbench.store.record import Record
 from pmlbench.store.scores import Scores
@@ -55,18 +55,14 @@ def compare_rows(
 def as_text_table(comparison: Comparison) -> TextTable:
     metric, (ours, theirs) = comparison.metric, comparison.rows
     headings = ("Setting", "Seeds", f"{metric.title} difference", "Paired t-test", "95% bootstrap interval")
-    return TextTable(
-        key="comparison",
-        title=f"{ours.title} minus {theirs.title}",
-        caption=(
-            f"{captions.direction_sentence(metric)} {captions.protocol_sentence(comparison.table)} "
-            f"The test over seeds is a {captions.t_test_name(comparison.table)}. "
-            f"The interval resamples test instances {bootstrap.RESAMPLES:,} times. "
-            "It shows what another test set might give, not another seed."
-        ),
-        headings=[*map(Heading, headings)],
-        rows=[[*map(TextCell, _line(difference, metric))] for difference in comparison.differences],
+    caption = (
+        f"{captions.direction_sentence(metric)} {captions.protocol_sentence(comparison.table)} "
+        f"The test over seeds is a {captions.t_test_name(comparison.table)}. "
+        f"The interval resamples test instances {bootstrap.RESAMPLES:,} times. "
+        "It shows what another test set might give, not another seed."
     )
+    lines = [_line(difference, metric) for difference in comparison.differences]
+    return plain_table("comparison", f"{ours.title} minus {theirs.title}", caption, headings, lines)
 
 
 def _line(difference: Difference, metric: Metric) -> list[str]:

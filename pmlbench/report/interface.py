@@ -87,21 +87,21 @@ def paper(
 
     `name` maps a method, data set, noise or metric to the text that is printed for it.
     """
-    from pmlbench.report.paper.writing import PaperOptions, write_paper  # matplotlib takes a second to import
+    from pmlbench.report.paper.writing import write_paper  # matplotlib takes a second to import
 
     for folder in _folders(store) + _folders(join):
         if caveats := read_about(folder.expanduser()).caveats:
             logger.warning("%s has caveats, which the section does not repeat: %s", folder, " ".join(caveats))
-    options = PaperOptions(
+    return write_paper(
+        tabulate_runs(chosen_runs(store, join, method), plain_t_test=plain_t_test),
+        Path(out).expanduser(),
         ours=ours,
         metrics=as_names(metric),
-        names=name or {},
+        chosen_names=name or {},
         percent=percent,
         columns=columns,
         prefix=prefix,
-        plain_t_test=plain_t_test,
     )
-    return write_paper(chosen_runs(store, join, method), Path(out).expanduser(), options)
 
 
 def comparisons(

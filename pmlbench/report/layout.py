@@ -1,7 +1,6 @@
 """Laying out a table's figures, costs, tests and sweeps as text."""
 
 import tomllib
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from statistics import fmean
@@ -12,7 +11,7 @@ from pmlbench.report import captions, statistics
 from pmlbench.report.board import Column, Row, Table, grouped
 from pmlbench.report.metrics import METRICS, Metric, as_shown, calibrated_partner, is_measured
 from pmlbench.report.standings import contenders, gap_closed, gaps, in_order, mean_ranks, status, summarise
-from pmlbench.report.text_table import Footnotes, Heading, TextCell, TextTable, fixed
+from pmlbench.report.text_table import Footnotes, Heading, TextCell, TextTable, fixed, plain_table
 from pmlbench.text import counted
 
 TICK = "✓"
@@ -28,9 +27,8 @@ def ranking_table(table: Table, metric: Metric, *, published: bool = False) -> T
     for column in table.columns:
         for suffix, one in shown.items():
             places = podium(table, column, one)
-            cells = [figure_cell(row, column, one, places.get(row)) for row in rows]
-            marks = (notes.mark(captions.development_notes(row, [column])) for row in rows)
-            cells = [replace(cell, notes=mark) for cell, mark in zip(cells, marks, strict=True)]
+            marks = {row: notes.mark(captions.development_notes(row, [column])) for row in rows}
+            cells = [TextCell(figure_text(row, column, one), places.get(row), marks[row]) for row in rows]
             columns.append((Heading(column.noise + suffix, column.dataset), cells))
         if published and (quoted := quoted_figures(column, metric)):
             cells = [TextCell(f"{quoted[row.label]:.2f}" if row.label in quoted else "n/a") for row in rows]
@@ -61,13 +59,9 @@ def cost_table(table: Table) -> TextTable:
 
     costs = [cost for cost in _COSTS if is_measured(table, cost)]
     lines = [[row.title, *(mean(row, cost) for cost in costs), machines(row) or "n/a"] for row in in_order(table)]
-    return TextTable(
-        key="cost",
-        title="Cost",
-        caption=f"Means over settings and seeds. Speed counts training passes alone. {captions.cost_sentence(table)}",
-        headings=[Heading("Method"), *(Heading(f"{cost.title} ({cost.unit})") for cost in costs), Heading("Ran on")],
-        rows=[[*map(TextCell, line)] for line in lines],
-    )
+    caption = f"Means over settings and seeds. Speed counts training passes alone. {captions.cost_sentence(table)}"
+    headings = ["Method", *(f"{cost.title} ({cost.unit})" for cost in costs), "Ran on"]
+    return plain_table("cost", "Cost", caption, headings, lines)
 
 
 def tests_table(table: Table, metric: Metric, reference: str | None) -> TextTable | None:
@@ -89,13 +83,9 @@ def tests_table(table: Table, metric: Metric, reference: str | None) -> TextTabl
         p_values if isinstance(p_values, str) else "Holm's correction counts the rivals that are tested here.",
         "Settings that share a data set are not independent.",
     ]
-    return TextTable(
-        key=f"tests-{metric.key}",
-        title=f"{ours.label} against each rival, on {metric.title}",
-        caption=" ".join(sentences),
-        headings=[Heading("Rival"), Heading("Win/tie/loss"), Heading("Wilcoxon-Holm p")],
-        rows=[[*map(TextCell, line)] for line in lines],
-    )
+    title = f"{ours.label} against each rival, on {metric.title}"
+    headings = ["Rival", "Win/tie/loss", "Wilcoxon-Holm p"]
+    return plain_table(f"tests-{metric.key}", title, " ".join(sentences), headings, lines)
 
 
 def sweeps(table: Table) -> dict[tuple[str, tuple[str, ...]], list[Row]]:
@@ -116,8 +106,8 @@ def sweep_table(table: Table, metric: Metric, name: str, rows: list[Row]) -> Tex
     for row in rows:
         values = [TICK * value if isinstance(value, bool) else show(value) for value in row.variant.sweep.values()]
         label = row.title.replace(row.variant.name, name, 1)
-        figures = [figure_cell(row, column, metric) for column in table.columns]
-        body.append([TextCell(label, notes=notes.mark(captions.notes_of(row))), *map(TextCell, values), *figures])
+        values += [figure_text(row, column, metric) for column in table.columns]
+        body.append([TextCell(label, notes=notes.mark(captions.notes_of(row))), *map(TextCell, values)])
     return TextTable(
         key=f"sweep-{metric.key}",
         title=f"{metric.title} of {name} by {' and '.join(keys)}",
@@ -135,15 +125,15 @@ def podium(table: Table, column: Column, metric: Metric) -> dict[Row, Any]:
     return {row: places.get(value) for row, value in shown.items()}
 
 
-def figure_cell(row: Row, column: Column, metric: Metric, emphasis: Any = None) -> TextCell:
+def figure_text(row: Row, column: Column, metric: Metric) -> str:
     cell, summary = row.cells[column], summarise(row, column, metric)
     if summary is None:
-        return TextCell("n/a" if cell.runs else status(row, column))
+        return "n/a" if cell.runs else status(row, column)
     text = " ± ".join(fixed(value) for value in (summary.mean, summary.deviation) if value is not None)
     if not summary.complete:
         failed = len({failure.spec.seed for failure in cell.failures} - set(cell.runs))
         text += f" ({len(summary.by_seed)} of {len(column.seeds)} seeds{f'; {failed} failed' if failed else ''})"
-    return TextCell(text, emphasis)
+    return text
 
 
 def _wilcoxon(p_values: dict[Row, float] | str, row: Row) -> str:

@@ -10,7 +10,8 @@ from pmlbench.errors import InputError, unknown_name
 from pmlbench.outputs import OutputFolder, UnlistedFolder, refuse_to_lose
 from pmlbench.report.about import About, read_about
 from pmlbench.report.board import Table, tabulate_runs
-from pmlbench.report.metrics import Metric, find_metric
+from pmlbench.report.captions import heading
+from pmlbench.report.metrics import find_metric
 from pmlbench.report.sections import Section, section
 from pmlbench.report.text_table import TextTable
 from pmlbench.report.writers.data import as_csv, as_json
@@ -100,15 +101,6 @@ def check_ranked(name: str | None, tables: Sequence[Table]) -> None:
         raise unknown_name("ranked method", name, labels.values())
 
 
-def _sections(entries: Sequence[Entry], metrics: Sequence[Metric], rendering: Rendering) -> list[Section]:
-    tables = tabulate_runs(entries, plain_t_test=rendering.plain_t_test)
-    check_ranked(rendering.reference, tables)
-    return [
-        section(number, table, metrics, published=rendering.published, reference=rendering.reference)
-        for number, table in enumerate(tables, 1)
-    ]
-
-
 def write_board(entries: Sequence[Entry], out: Path, rendering: Rendering) -> list[Section]:
     """Write the board into `out`. The same runs give the same bytes."""
     board = render_board(entries, out, read_about(out), rendering)
@@ -122,13 +114,17 @@ def render_board(entries: Sequence[Entry], out: Path, about: About, rendering: R
     kept, files = _runs_to_keep(entries, out, about.lean), dict[str, bytes]()
     if kept and about.lean:
         entries = kept  # so that the abridged records render to the same tables again
-    sections = _sections(entries, metrics, rendering)
+    tables = tabulate_runs(entries, plain_t_test=rendering.plain_t_test)
+    check_ranked(rendering.reference, tables)
+    sections = [
+        section(number, table, metrics, published=rendering.published, reference=rendering.reference)
+        for number, table in enumerate(tables, 1)
+    ]
     if rendering.plots:
         from pmlbench.report.plots import draw  # matplotlib takes a second to import
 
         for one in sections:
             files |= draw(one, metrics, lean=about.lean)
-    tables = [one.table for one in sections]
     texts = {
         "leaderboard.md": as_markdown(sections),
         "leaderboard.csv": as_csv(tables, metrics),
@@ -159,7 +155,7 @@ def as_markdown(sections: Sequence[Section], *, brief: bool = False) -> str:
     parts = ["# Leaderboard\n"]
     for one in sections:
         tables = one.figures + ([] if brief else one.further)
-        parts += [f"## {escape(one.heading)}\n", *map(markdown, tables)]
+        parts += [f"## {escape(heading(one.table))}\n", *map(markdown, tables)]
     return "\n".join(parts)
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from pmlbench.digests import digest_json
-from pmlbench.protocol.selection import best_trial
 from pmlbench.store.folder import Store, collector_paused
 from pmlbench.store.record import Record
 
@@ -49,7 +48,7 @@ def as_frame(records: Iterable[Record], *, all_trials: bool = False) -> pd.DataF
 
 def selected(trials: Iterable[Record]) -> Record:
     """Return the trial with the best selection score; of equals, the earliest."""
-    return best_trial(trials, lambda record: record.selection_score, lambda record: record.spec.trial)
+    return max(trials, key=lambda record: (record.selection_score, -record.spec.trial))
 
 
 def _row(record: Record, trials: int) -> dict[str, Any]:

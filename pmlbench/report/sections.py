@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pmlbench.report import captions, layout
+from pmlbench.report import layout
 from pmlbench.report.board import Table
 from pmlbench.report.metrics import Metric, as_shown
 from pmlbench.report.text_table import TextTable
@@ -19,7 +19,6 @@ class Plot:
 @dataclass(frozen=True, kw_only=True)
 class Section:
     number: int
-    heading: str
     table: Table
     figures: list[TextTable]  # rankings and sweeps
     further: list[TextTable]  # tests and costs
@@ -35,7 +34,4 @@ def section(number: int, table: Table, metrics: Sequence[Metric], *, published: 
         for metric in shown
     ]
     further = [layout.tests_table(table, shown[0], reference), layout.cost_table(table) if table.rows else None]
-    heading = captions.heading(table)
-    return Section(
-        number=number, heading=heading, table=table, figures=rankings + sweeps, further=[*filter(None, further)]
-    )
+    return Section(number=number, table=table, figures=rankings + sweeps, further=[*filter(None, further)])

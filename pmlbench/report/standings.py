@@ -1,10 +1,9 @@
 """A table's figures for one metric: means, deviations, ranks, and the share of the gap that a method closes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
+from statistics import fmean, stdev
 
 import numpy as np
 from scipy.stats import rankdata
@@ -31,8 +30,7 @@ class Summary:
 
     @property
     def deviation(self) -> float | None:
-        squares = [(value - self.mean) ** 2 for value in self.by_seed.values()]
-        return math.sqrt(math.fsum(squares) / (len(squares) - 1)) if len(squares) > 1 else None
+        return stdev(self.by_seed.values()) if len(self.by_seed) > 1 else None
 
 
 def summarise(row: Row, column: Column, metric: Metric) -> Summary | None:

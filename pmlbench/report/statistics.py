@@ -77,11 +77,14 @@ def verdicts(table: Table, ours: Row, theirs: Row, metric: Metric) -> Counter[st
     return Counter(test.verdict for test in tests if test)
 
 
+def tally(counts: Counter[str]) -> str:
+    return f"{counts['win']}/{counts['tie']}/{counts['loss']}"
+
+
 def win_tie_loss(counts: Counter[str]) -> str:
-    tally, few = [counts[verdict] for verdict in ("win", "tie", "loss")], counts["too few seeds"]
-    if not any(tally):
+    if (few := counts["too few seeds"]) == counts.total():
         return "too few seeds" if few else "n/a"
-    return "/".join(map(str, tally)) + (f", and too few seeds in {few}" if few else "")
+    return tally(counts) + (f", and too few seeds in {few}" if few else "")
 
 
 def signed_rank_test(differences: Sequence[float]) -> float:

@@ -1,5 +1,6 @@
 """A table ready to print, in no particular format. All its text is plain, and each writer escapes it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal
@@ -41,6 +42,11 @@ class TextTable:
             (group, len(list(members))) for group, members in groupby(self.headings, lambda heading: heading.group)
         ]
         return spans if any(group for group, _ in spans) else []
+
+
+def plain_table(key: str, title: str, caption: str, headings: Iterable[str], lines: Iterable[list[str]]) -> TextTable:
+    rows = [[*map(TextCell, line)] for line in lines]
+    return TextTable(key=key, title=title, caption=caption, headings=[*map(Heading, headings)], rows=rows)
 
 
 class Footnotes:

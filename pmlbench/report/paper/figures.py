@@ -1,7 +1,7 @@
 """A paper's figures: critical-difference diagrams, sensitivity and convergence."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from matplotlib.figure import Figure
 
@@ -18,17 +18,11 @@ _MOST_PANEL_ROWS = 4
 _CURVES = {"objective": ("logged step", "relative objective"), "loss": ("epoch", "training loss")}
 
 
-@dataclass(frozen=True)
-class PaperFigure:
-    key: str
-    caption: str
-    pdf: bytes
-
-
-def figures_of(study: Study) -> list[PaperFigure]:
+def figures_of(study: Study) -> list[tuple[str, str, bytes]]:
+    """Return each figure's key, caption and PDF."""
     with styled(_FONT_SIZE):
         drawings = (one for draw in (_diagrams, _sensitivity, _convergence) for one in draw(study))
-        return [PaperFigure(key, caption, to_bytes(figure, "pdf")) for key, caption, figure in drawings]
+        return [(key, caption, to_bytes(figure, "pdf")) for key, caption, figure in drawings]
 
 
 def _diagrams(study: Study) -> Iterator[tuple[str, str, Figure]]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from pmlbench.report.text_table import TextTable
 from pmlbench.report.writers import latex
@@ -14,39 +14,34 @@ _FRAME_LINES = 2.8  # a part's headings, rules and spacing
 _CHARACTER = 4.6  # a digit in bold
 
 
-@dataclass
-class _Float:
-    parts: list[TextTable] = field(default_factory=list)
-
-    @property
-    def notes(self) -> dict[int, str]:
-        return {
-            number: self.parts[0].notes[number - 1]
-            for number in sorted({number for part in self.parts for one in part.headings for number in one.notes})
-        }
-
-    def lines(self, width: int) -> float:
-        text = len(self.parts[0].caption) * 1.5 + sum(map(len, self.notes.values()))  # a caption has larger type
-        return sum(1.1 * len(part.rows) + _FRAME_LINES for part in self.parts) + text * 4 / width + 2
-
-
 def as_floats(table: TextTable, label: str, width: int) -> str:
     """Return one or more LaTeX tables. The first has the caption and the number, and the others continue it."""
-    floats = [_Float()]
+    floats: list[list[TextTable]] = [[]]
     for part in split(table, width):
-        if floats[-1].parts and _Float([*floats[-1].parts, part]).lines(width) > _MOST_LINES:
-            floats.append(_Float())
-        floats[-1].parts.append(part)
+        if floats[-1] and _height([*floats[-1], part], width) > _MOST_LINES:
+            floats.append([])
+        floats[-1].append(part)
     lines = []
-    for number, one in enumerate(floats):
+    for number, parts in enumerate(floats):
         first = rf"\caption{{{latex.escape(table.caption)}}}\label{{{label}}}"
         later = rf"\tablename~\ref{{{label}}}, continued: {latex.escape(table.title)}.\par"
         lines += [r"\begin{table*}[tp]\centering", later if number else first]
         lines.append(rf"\footnotesize\setlength{{\tabcolsep}}{{{_COLUMN_GAP}pt}}")
-        for part in one.parts:
+        for part in parts:
             lines += [r"\par\medskip", *latex.tabular(part)]
-        lines += [*latex.footnotes(one.notes), r"\end{table*}"]
+        lines += [*latex.footnotes(_notes(parts)), r"\end{table*}"]
     return "\n".join(lines) + "\n"
+
+
+def _notes(parts: list[TextTable]) -> dict[int, str]:
+    numbers = sorted({number for part in parts for heading in part.headings for number in heading.notes})
+    return {number: parts[0].notes[number - 1] for number in numbers}
+
+
+def _height(parts: list[TextTable], width: int) -> float:
+    """Return the lines that one float of these parts takes."""
+    text = len(parts[0].caption) * 1.5 + sum(map(len, _notes(parts).values()))  # a caption has larger type
+    return sum(1.1 * len(part.rows) + _FRAME_LINES for part in parts) + text * 4 / width + 2
 
 
 def split(table: TextTable, width: int) -> Iterator[TextTable]:

@@ -10,9 +10,8 @@ from pmlbench.report.paper.study import Study
 from pmlbench.report.paper.tables import rank_tests, tallies
 from pmlbench.report.writers.latex import escape
 
-Pointer = Callable[
-    ..., str
-]  # from a kind ("tab" or "fig") and the starts of some keys to words such as "Tables 2 and 3"
+# From a kind ("tab" or "fig") and the starts of some keys to words such as "Tables 2 and 3".
+Pointer = Callable[..., str]
 
 
 def listed(items: Sequence[str]) -> str:

@@ -1,7 +1,7 @@
 """A paper's tables as text, before they are split to fit a page."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from statistics import fmean
 
@@ -11,7 +11,7 @@ from pmlbench.report.datasets import DatasetFacts, datasets_of
 from pmlbench.report.metrics import SECONDS, Metric
 from pmlbench.report.paper.study import Study
 from pmlbench.report.standings import mean_ranks, status, summarise
-from pmlbench.report.text_table import Footnotes, Heading, TextCell, TextTable, fixed
+from pmlbench.report.text_table import Footnotes, Heading, TextCell, TextTable, fixed, plain_table
 from pmlbench.report.writers.latex import BLANK_MARK, RawLatex
 
 _MARKS = {"win": "•", "loss": "○"}
@@ -39,13 +39,9 @@ def datasets_table(study: Study) -> TextTable:
     lines = [_characteristics(study, dataset) for dataset in datasets]
     known = [index for index in range(len(headings)) if any(line[index] for line in lines)]
     means = "Label counts are means for a training instance; candidates range over the noise settings."
-    return TextTable(
-        key="datasets",
-        title="Data sets",
-        caption=f"The data sets. {means if 'Candidates' in [headings[index] for index in known] else ''}",
-        headings=[Heading(headings[index]) for index in known],
-        rows=[[TextCell(line[index] or "–") for index in known] for line in lines],
-    )
+    headings, *lines = ([line[index] or "–" for index in known] for line in (headings, *lines))
+    caption = f"The data sets. {means if 'Candidates' in headings else ''}"
+    return plain_table("datasets", "Data sets", caption, headings, lines)
 
 
 def _characteristics(study: Study, dataset: DatasetFacts) -> list[str]:
@@ -138,18 +134,14 @@ def win_tie_loss_table(study: Study) -> TextTable | None:
     few = f" Settings with fewer than {statistics.LEAST_SEEDS} seeds are not counted." * bool(
         counts[-1][-1]["too few seeds"]
     )
-    return _plain(
+    return plain_table(
         "win-tie-loss",
         "Win/tie/loss",
         f"The settings that {study.names.method(study.ours)} wins, ties and loses against each rival "
         f"({captions.t_test_name(study.table)}).{few}",
         ["Rival", *map(study.names.metric, study.metrics), "In total"],
-        [[name, *(_tally(by_rival[index]) for by_rival in counts)] for index, name in enumerate(names)],
+        [[name, *(statistics.tally(by_rival[index]) for by_rival in counts)] for index, name in enumerate(names)],
     )
-
-
-def _tally(counts: Counter[str]) -> str:
-    return "/".join(str(counts[verdict]) for verdict in ("win", "tie", "loss"))
 
 
 def rank_tests(study: Study) -> dict[Metric, statistics.Friedman]:
@@ -168,7 +160,7 @@ def friedman_table(study: Study) -> TextTable | None:
         "value rejects that all methods perform alike."
     )
     headings = ["Metric", "Methods", "Settings", RawLatex("$F_F$"), "Critical value"]
-    return _plain("friedman", "Friedman's test", caption, headings, lines) if lines else None
+    return plain_table("friedman", "Friedman's test", caption, headings, lines) if lines else None
 
 
 def time_table(study: Study) -> TextTable | None:
@@ -183,9 +175,4 @@ def time_table(study: Study) -> TextTable | None:
     caption += f" Ran on: {machines}." if machines else ""
     headings = ["Method", *(study.names.setting(dataset.name) for dataset in datasets)]
     lines = [[study.names.method(row), *(seconds(row, dataset.columns) for dataset in datasets)] for row in rows]
-    return _plain("time", "Training time", caption, headings, lines) if lines else None
-
-
-def _plain(key: str, title: str, caption: str, headings: Sequence[str], lines: Sequence[Sequence[str]]) -> TextTable:
-    rows = [[*map(TextCell, line)] for line in lines]
-    return TextTable(key=key, title=title, caption=caption, headings=[*map(Heading, headings)], rows=rows)
+    return plain_table("time", "Training time", caption, headings, lines) if lines else None

@@ -2,25 +2,23 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from pmlbench.errors import InputError
 from pmlbench.outputs import OutputFolder
 from pmlbench.report import captions
-from pmlbench.report.board import Table, tabulate_runs
+from pmlbench.report.board import Table
 from pmlbench.report.metrics import Metric, find_metric, is_measured, with_partners
 from pmlbench.report.paper import prose
 from pmlbench.report.paper.bibliography import Bibliography
-from pmlbench.report.paper.figures import PaperFigure, figures_of
+from pmlbench.report.paper.figures import figures_of
 from pmlbench.report.paper.names import Names
 from pmlbench.report.paper.page_fit import as_floats
 from pmlbench.report.paper.study import PAGE_WIDTHS, Study
 from pmlbench.report.paper.tables import tables_of
 from pmlbench.report.render import check_ranked
 from pmlbench.report.writers.latex import escape
-from pmlbench.store.record import Entry
 
 DEFAULT_METRICS = ("instance_ap", "ranking_loss", "one_error", "coverage", "hamming_loss", "map")
 _MARK = "% Written by `pmlbench paper`, which will not run here again if this file is changed. Edit a copy.\n"
@@ -37,37 +35,37 @@ _REFERENCES = "\\bibliographystyle{plain}\n\\bibliography{references}\n"
 _MOST_LISTED = 3  # more references than this are given as a range
 
 
-@dataclass(frozen=True, kw_only=True)
-class PaperOptions:
-    ours: str | None = None
-    metrics: Sequence[str] = ()
-    names: Mapping[str, str] = field(default_factory=dict)
-    percent: bool = False
-    columns: int = 2
-    prefix: str | None = None  # of the labels; by default, the folder's path
-    plain_t_test: bool = False
-
-
-def write_paper(entries: Sequence[Entry], out: Path, options: PaperOptions) -> Path:
-    """Write the folder, and return the file that compiles."""
-    if options.columns not in PAGE_WIDTHS:
-        raise InputError(f"--columns is {options.columns}; give 1 or 2, as your paper has.")
-    tables = [table for table in tabulate_runs(entries, plain_t_test=options.plain_t_test) if table.runs]
-    if not tables:
+def write_paper(
+    tables: Sequence[Table],
+    out: Path,
+    *,
+    ours: str | None,
+    metrics: Sequence[str],
+    chosen_names: Mapping[str, str],
+    percent: bool,
+    columns: int,
+    prefix: str | None,
+) -> Path:
+    """Write the folder, and return the file that compiles. Labels begin with `prefix`, or else the folder's path."""
+    if columns not in PAGE_WIDTHS:
+        raise InputError(f"--columns is {columns}; give 1 or 2, as your paper has.")
+    if not (tables := [table for table in tables if table.runs]):
         raise InputError("no seed has finished all its trials; run the same command again to finish them.")
-    check_ranked(options.ours, tables)
-    names, bibliography = Names(tables, options.ours, options.names), Bibliography()
+    check_ranked(ours, tables)
+    names, bibliography = Names(tables, ours, chosen_names), Bibliography()
     texts, pdfs, section = dict[str, str](), dict[str, bytes](), [r"\section{Experiments}"]
     for number, table in enumerate(tables, 1):
-        study, part = _study(table, names, options), f"{number}-" * (len(tables) > 1)
-        prefix, labels = f"{_slug(options.prefix or _default_prefix(out))}:{part}", {}
-        floats = {}
+        row = next((row for row in table.rows if row.label.lower() == (ours or "").lower()), None)
+        shown, width = _metrics(table, metrics), PAGE_WIDTHS[columns]
+        study = Study(table=table, ours=row, metrics=shown, names=names, percent=percent, width=width)
+        part = f"{number}-" * (len(tables) > 1)
+        start, labels, floats = f"{_slug(prefix or _default_prefix(out))}:{part}", {}, {}
         for one in tables_of(study):
-            labels["tab", one.key] = f"tab:{prefix}{_slug(one.key)}"
+            labels["tab", one.key] = f"tab:{start}{_slug(one.key)}"
             floats[f"table-{part}{_slug(one.key)}"] = as_floats(one, labels["tab", one.key], study.width)
-        for figure in figures_of(study):
-            labels["fig", figure.key], stem = f"fig:{prefix}{_slug(figure.key)}", f"figure-{part}{_slug(figure.key)}"
-            floats[stem], pdfs[f"{stem}.pdf"] = _figure(figure, stem, labels["fig", figure.key]), figure.pdf
+        for key, caption, pdf in figures_of(study):
+            labels["fig", key], stem = f"fig:{start}{_slug(key)}", f"figure-{part}{_slug(key)}"
+            floats[stem], pdfs[f"{stem}.pdf"] = _figure(stem, caption, labels["fig", key]), pdf
         section += [rf"\subsection{{{escape(captions.heading(table))}}}"] if part else []
         section += prose.paragraphs(study, partial(_pointer, labels), bibliography)
         # LaTeX holds only a few dozen floats that wait for a page.
@@ -76,16 +74,9 @@ def write_paper(entries: Sequence[Entry], out: Path, options: PaperOptions) -> P
         texts |= {f"{stem}.tex": text for stem, text in floats.items()}
     texts["experiments.tex"] = "\n\n".join(section) + "\n"
     texts["references.bib"] = str(bibliography)
-    texts["main.tex"] = _MAIN % ("twocolumn" if options.columns == 2 else "onecolumn", _REFERENCES * bool(bibliography))
+    texts["main.tex"] = _MAIN % ("twocolumn" if columns == 2 else "onecolumn", _REFERENCES * bool(bibliography))
     OutputFolder(out, "paper").write({name: (_MARK + text).encode() for name, text in texts.items()} | pdfs)
     return out / "main.tex"
-
-
-def _study(table: Table, names: Names, options: PaperOptions) -> Study:
-    ours = next((row for row in table.rows if row.label.lower() == (options.ours or "").lower()), None)
-    width = PAGE_WIDTHS[options.columns]
-    metrics = _metrics(table, options.metrics)
-    return Study(table=table, ours=ours, metrics=metrics, names=names, percent=options.percent, width=width)
 
 
 def _metrics(table: Table, asked: Sequence[str]) -> list[Metric]:
@@ -118,10 +109,10 @@ def _pointer(labels: dict[tuple[str, str], str], kind: str, *patterns: str) -> s
     return f"{noun}~{prose.listed(numbers)}" if numbers else ""
 
 
-def _figure(figure: PaperFigure, stem: str, label: str) -> str:
+def _figure(stem: str, caption: str, label: str) -> str:
     return (
         "\\begin{figure*}[tp]\\centering\n"
         f"\\includegraphics{{{_HERE}{stem}.pdf}}\n"
-        f"\\caption{{{escape(figure.caption)}}}\\label{{{label}}}\n"
+        f"\\caption{{{escape(caption)}}}\\label{{{label}}}\n"
         "\\end{figure*}\n"
     )

@@ -24,9 +24,8 @@ def as_csv(tables: Sequence[Table], metrics: Sequence[Metric]) -> str:
         for line in _lines(number, table, one)
     ]
     last = ["gap_closed", "gap_settings", "mean_rank", "notes"]
-    keys = sorted(
-        dict.fromkeys(key for line in lines for key in line), key=lambda key: key in last and 1 + last.index(key)
-    )
+    keys = [*dict.fromkeys(key for line in lines for key in line if key not in last)]
+    keys += [key for key in last if any(key in line for line in lines)]
     return text.as_csv([keys, *([line.get(key) for key in keys] for line in lines)])
 
 
