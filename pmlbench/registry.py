@@ -130,11 +130,8 @@ def load_each_plugin(paths: Iterable[Path | str]) -> Iterator[ModuleType]:
         stems[path.stem] += 1
         before = methods.loaded()
         module = _load_plugin(path, f"pmlbench_plugin_{stems[path.stem]}_{path.stem.replace('.', '_')}")
-        registered_by.update(
-            dict.fromkeys(
-                {one for one in methods.loaded() - before if not _origin(one).startswith("pmlbench.")}, module
-            )
-        )
+        added = [one for one in methods.loaded() - before if not one.__module__.startswith("pmlbench.")]
+        registered_by.update(dict.fromkeys(added, module))
         yield module
 
 
