@@ -62,10 +62,21 @@ def predict(
     saved = load(model, device=suite.device[0], text_features=text_features)
     text = predictions(as_model(saved, model), inputs, suite.options(), threshold)
     if out:
+        _refuse_other_content(out, text)
         write_text(out, text)
         logger.info("Wrote %s.", out)
     else:
         print(text, end="")
+
+
+def _refuse_other_content(out: Path, predicted: str) -> None:
+    """Predictions replace only earlier ones, which have the same header."""
+    from pmlbench.outputs import refuse_to_lose
+
+    header = predicted.partition("\n")[0].strip().encode()
+    if out.is_file():
+        with out.open("rb") as file:
+            refuse_to_lose([] if file.readline(len(header) + 2).strip() == header or not out.stat().st_size else [out])
 
 
 def _refuse_image(out: Path | None) -> None:

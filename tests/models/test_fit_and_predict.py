@@ -187,3 +187,15 @@ def test_fit_replaces_its_own_model_but_not_another_programs_weights(cli, table_
 
     assert (refused.status, list(safetensors.numpy.load_file("model.safetensors"))) == (2, ["weight"])
     assert [cli("fit", table_file, "--method", "ridge", "--out", "mine.safetensors").status for _ in "12"] == [0, 0]
+
+
+def test_predict_replaces_its_earlier_predictions_and_no_other_file(cli, table_file):
+    cli("fit", table_file, "--method", "ridge")
+    Path("notes.csv").write_text("what,when\n")
+
+    statuses = [
+        cli("predict", "model.safetensors", table_file, "--out", name).status
+        for name in ("a.csv", "a.csv", "notes.csv")
+    ]
+
+    assert (statuses, Path("notes.csv").read_text()) == ([0, 0, 2], "what,when\n")
