@@ -13,6 +13,8 @@ from pmlbench.arrays import Indices
 from pmlbench.data.images import Images
 from pmlbench.data.texts import Texts
 
+_TELLING_FRACTIONS = 6
+
 
 def equal_inputs(inputs: Any, rows: Indices | None = None) -> Indices:
     """Return a number for each row of images, texts or an array. Equal rows share one.
@@ -41,9 +43,17 @@ def numbers_of(keys: Iterable[Hashable]) -> Indices:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
 
 
+def _telling_values(row: Any) -> Any:
+    """Several fractions identify a table's row, whatever its whole numbers, which may be a rater or a date."""
+    if row.ndim > 1 or (is_fraction := row > np.floor(row)).all():
+        return row
+    # Distinct ones, as scaling makes the same few fractions of every count or category.
+    return np.where(is_fraction, row, 0) if len(set(row[is_fraction].tolist())) >= _TELLING_FRACTIONS else row
+
+
 def _row_contents(array: Any, rows: Indices) -> Iterator[bytes]:
     if not issparse(array):
-        return ((array[row] + 0).tobytes() for row in rows)  # the sum turns -0.0 into 0.0
+        return (_telling_values(array[row] + 0).tobytes() for row in rows)  # the sum turns -0.0 into 0.0
     chosen = csr_array(array)[rows]
     chosen.sum_duplicates()
     chosen.eliminate_zeros()

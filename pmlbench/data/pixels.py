@@ -16,6 +16,7 @@ from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION, SAMPLEFORMA
 RESCALING = "convert the images to 8 bits, all with one scale, and use that scale for any that are predicted later"
 FEW_LEVELS = 20  # of 256. Twelve bits that are stored as sixteen fill 17
 
+_SPAN_OF_A_PICTURE = 64  # of 8-bit values; the noise of a dark frame spans fewer
 _FEW_IMAGES = 4  # so many may all be dark by chance
 _EXTREME_SHARE = 0.01  # of an image's pixels, at each end, such as dead and hot ones
 _JPEG_START, _JFIF_72_DPI = b"\xff\xd8", b"\xff\xe0\0\x10JFIF\0\x01\x01\x01\0\x48\0\x48\0\0"
@@ -90,6 +91,9 @@ def _in_8_bits(image: Image.Image) -> Image.Image:
     if low < 0 or high > white:
         kind = "floats" if image.mode == "F" else "integers"
         raise ScaleError(f"has values from {low:.8g} to {high:.8g}, but {kind} must lie from 0 (black) to {white}")
+    inside = values[(values > 0) & (values < white)]  # either end may mark missing data
+    if inside.size and inside.min() + _SPAN_OF_A_PICTURE <= inside.max() <= 255:
+        raise ScaleError(f"has 8-bit values, but in a file of integers white is {white}")
     values[np.isnan(values)] = 0  # no data
     return Image.fromarray((values * 255 / white).round().astype(np.uint8))
 
@@ -102,6 +106,7 @@ def is_deep(image: Any) -> bool:
 def levels_of(rgb: Image.Image) -> tuple[int, int]:
     """Return an image's darkest and brightest level, but for a few extreme pixels."""
     counts = np.reshape(rgb.histogram(), (3, 256)).sum(axis=0)
+    counts[-1] *= not counts[1:-1].any()  # beside other greys, white may mark missing data
     darkest, brightest = np.searchsorted(counts.cumsum() / counts.sum(), [_EXTREME_SHARE, 1 - _EXTREME_SHARE])
     return int(darkest), int(brightest)
 

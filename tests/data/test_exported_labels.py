@@ -244,3 +244,23 @@ def test_a_copy_without_changes_is_the_file_itself(name):
     save(name, labels=LABELS.tolist())
 
     assert pmlbench.read_table(name, text="text").rewrite(0 * CHANGES) == {Path(name): Path(name).read_bytes()}
+
+
+def test_a_column_whose_class_0_means_yes_is_refused():
+    save_classes("a.parquet", [0, 1, 1, 0], {"_type": "ClassLabel", "names": ["yes", "no"]})
+
+    with pytest.raises(InputError, match='0 mean "yes"'):
+        pmlbench.read_table("a.parquet", "labels", text="text")
+
+
+@pytest.mark.parametrize(
+    ("cells", "names"),
+    [
+        (["TCP/IP", "TCP", "UDP", "TCP/IP"], ("TCP", "TCP/IP", "UDP")),
+        ([[0, 1], [2, 2], [1, 3], [0, 4]], ("0", "1", "2", "3", "4")),
+    ],
+)
+def test_names_with_a_slash_and_ids_with_a_repeat_are_plain_labels(cells, names):
+    save("a.jsonl", label=cells)
+
+    assert pmlbench.read_table("a.jsonl", "label", text="text").label_names == names

@@ -68,7 +68,7 @@ REFUSED = {
     "infinity": (with_pixel(SHARES.astype(np.float32), np.inf, 3), "3.tif has values"),
     "beyond 16 bits": ((SHARES * 10**6).astype(np.int32), "integers must lie from 0 (black) to 65535"),
     "a mark for no data": (with_pixel((SHARES * 60000).astype(np.int32), -9999, 2), "2.tif has values from -9999"),
-    "8 bits in 32": ((SHARES * 255).astype(np.int32), "within 20 of 256"),
+    "8 bits in 32": ((SHARES * 255).astype(np.int32), "8-bit values"),
     "12 bits, with a hot pixel": (with_pixel((SHARES * 4095).astype(np.uint16), 65535), "0.tif and 11 more"),
     "a narrow band": ((29000 + SHARES * 900).astype(np.uint16), "within 20 of 256"),
     "tiny floats": ((SHARES / 1000).astype(np.float32), "within 20 of 256"),
@@ -172,3 +172,20 @@ def test_inspect_and_predict_tell_of_an_unsuited_scale_but_one_dark_image_is_sco
     assert (together.status, alone.status) == (2, 0)
     assert "within 20 of 256" in together.err
     assert "within 20 of 256" in cli("inspect", "set").out
+
+
+@pytest.mark.parametrize("most", [255, 4095])
+def test_a_white_row_of_missing_data_does_not_hide_a_wrong_scale(cli, most):
+    arrays = (SHARES * most).astype(np.uint16)
+    arrays[:, 0] = 65535
+    folder_of(arrays)
+
+    result = cli(*RUN)
+
+    assert (result.status, "8 bits" in result.err) == (2, True)
+
+
+def test_one_16_bit_file_that_holds_8_bit_values_is_refused(cli):
+    folder_of([(shares * (255 if row == 3 else 65535)).astype(np.uint16) for row, shares in enumerate(SHARES)])
+
+    assert "3.tif has 8-bit values" in cli(*RUN).err

@@ -55,7 +55,12 @@ def leaks(sides):
 
 
 @pytest.mark.parametrize(
-    ("frame", "flags"), [(ratings(), {}), (ratings(0.01).assign(patient=lambda rows: rows.x0), {"group": "patient"})]
+    ("frame", "flags"),
+    [
+        (ratings(), {}),
+        (ratings().assign(rater=["ann", "bo", "cy"] * 60), {}),
+        (ratings(0.01).assign(patient=lambda rows: rows.x0), {"group": "patient"}),
+    ],
 )
 def test_an_item_is_on_one_side_and_is_tested_once(frame, flags, sides):
     frame.to_csv("ratings.csv", index=False)

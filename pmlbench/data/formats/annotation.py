@@ -269,6 +269,12 @@ def _is_list(sheet: Spreadsheet, index: int, separator: str | None) -> bool:
 
 def _label(sheet: Spreadsheet, index: int) -> Column:
     column = sheet.cells(index)
+    for classes in filter(None, (of_file.get(sheet.names[index]) for of_file in sheet.class_names)):
+        if cells.TRUTH.get(fold(classes[0])) == 1:
+            raise InputError(
+                f'{sheet.place(index)(0)}: its ClassLabel makes 0 mean "{classes[0]}", but 0 is an absent label; '
+                "swap the column's classes."
+            )
     if {fold(cell) for cell in set(column)} in ({"", "x"}, {"", "✓"}):  # ticked by hand
         column = [cell or "0" for cell in column]
     return nominal_column(sheet, index, [cell or None for cell in column])

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Collection
 
 _CATEGORIES = ("Po", "Pd", "Pc", "Sm", "Sk", "Sc", "So", "Cc")  # punctuation, symbols and tabs, but no brackets
-_WITHIN_NAMES = "-_.:'"
+_WITHIN_NAMES = "-_.:'/"
 
 
 def marks_in(names: Collection[str]) -> list[str]:

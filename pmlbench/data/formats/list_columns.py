@@ -29,7 +29,11 @@ def as_labels(
     """
     every = [items for lists in columns.values() for items in lists.items if items]
     declared = [[*lists.declared] for lists in columns.values() if lists.declared]
-    if not declared and _are_vectors(every) and (not classes or any(map(_repeats, every))):
+    if (
+        not declared
+        and _are_vectors(every, votes="candidates" in columns)
+        and (not classes or any(map(_repeats, every)))
+    ):
         length = Counter(map(len, every)).most_common(1)[0][0]
         return (), {role: _from_vectors(lists, length, role) for role, lists in columns.items()}, []
     every = [*declared, *every, _class_numbers(columns.values(), classes) if classes else []]
@@ -67,11 +71,11 @@ def _repeats(items: list[str]) -> bool:
     return len(set(items)) < len(items)
 
 
-def _are_vectors(lists: list[list[str]]) -> bool:
+def _are_vectors(lists: list[list[str]], *, votes: bool) -> bool:
     """Lists of names repeat no item, and are not all fractions. A vector with a flaw counts, so as to be refused."""
     words = set().union(*lists)
     could_be_votes = len(set(map(len, lists))) == 1 and None not in map(value_of, words) and 0 in map(value_of, words)
-    if (could_be_votes or is_yes_or_no(words)) and any(map(_repeats, lists)):
+    if ((votes and could_be_votes) or is_yes_or_no(words)) and any(map(_repeats, lists)):
         return True  # as for [2, 0, 2], or PostgreSQL's {t,f,t}
     small = {item for item in words if (value := value_of(item)) is not None and abs(value) <= 1}
     bounded = [len(items) > 1 and small.issuperset(items) for items in lists]
