@@ -67,7 +67,7 @@ class KernelRidge(pmlbench.Method):
             return None
         return f"its kernel of {rows:,} rows needs {24 * rows**2 / 1e9:.2g} GB; raise max_rows from {limit:,} to try."
 
-    def fit(self, features: Any, candidates: Any) -> Self:
+    def fit(self, features: Any, candidates: Any, *, groups: Any = None) -> Self:
         features, candidates = self.begin_fit(features, candidates)
         self.shift_, self.scale_ = shift_and_scale(features, standardize=self.standardize)
         self.rows_ = features.copy()
@@ -75,7 +75,7 @@ class KernelRidge(pmlbench.Method):
         self.gamma_ = self.gamma / mean_squared_distance(rows)
 
         problem = KernelLeastSquares(rows, self.gamma_, candidates, float64_device(choose_device(self.device)))
-        strength = problem.leave_one_out_strength() if self.strength == "auto" else self.strength
+        strength = problem.leave_one_out_strength(groups) if self.strength == "auto" else self.strength
         self.strength_ = self.multiplier * strength
         self.log(gamma=self.gamma_, strength=self.strength_)
         self.dual_coef_, self.intercept_ = problem.solve(self.strength_)

@@ -103,13 +103,13 @@ class PMLNI(LinearMethod):
             settings["max_iter"] = 500 if settings["solver"] == "authors" else 1000
         return settings
 
-    def fit(self, features: Any, candidates: Any) -> Self:
+    def fit(self, features: Any, candidates: Any, *, groups: Any = None) -> Self:
         features, candidates = self.begin_fit(features, candidates)
         design = self.design(features)
         if self.solver == "cvxpy":
             convex.check_size(self.name, design.columns, "features", candidates.shape[1])
         problem = LeastSquares(design, candidates)
-        penalties = self.lam_, self.beta_, self.gamma_ = self._penalties(problem)
+        penalties = self.lam_, self.beta_, self.gamma_ = self._penalties(problem, groups)
 
         max_iter = self.resolve("tabular")["max_iter"]
         if self.solver == "cvxpy":
@@ -136,14 +136,18 @@ class PMLNI(LinearMethod):
             self.history_.clear()
         return self.run_solver(admm(problem, lam, beta, gamma, self.tol), max_iter)
 
-    def _penalties(self, problem: LeastSquares) -> tuple[float, float, float]:
+    def _penalties(self, problem: LeastSquares, groups: Any) -> tuple[float, float, float]:
         if not self.relative:
             return self.lam, self.beta, self.gamma
         # About the largest singular value of XᵀY if Y were pure noise: the β at which U would vanish.
         noise_level = sqrt(float((problem.bias * (1 - problem.bias)).mean()) * problem.gram.trace)
         beta = self.beta * noise_level
-        lam = self.lam * problem.generalised_cross_validation_strength()
-        return lam, beta, self.gamma * beta / sqrt(problem.design.columns)
+        unit = (
+            problem.generalised_cross_validation_strength()
+            if groups is None
+            else problem.leave_one_out_strength(groups)
+        )
+        return self.lam * unit, beta, self.gamma * beta / sqrt(problem.design.columns)
 
 
 @pmlbench.register("pml-ni-published")

@@ -52,10 +52,10 @@ class Ridge(LinearMethod):
     strength: Positive | Auto = "auto"  # "auto" is the leave-one-out choice
     multiplier: Positive = 1.0  # λ = multiplier × strength
 
-    def fit(self, features: Any, candidates: Any) -> Self:
+    def fit(self, features: Any, candidates: Any, *, groups: Any = None) -> Self:
         features, candidates = self.begin_fit(features, candidates)
         problem = LeastSquares(self.design(features), candidates)
-        strength = problem.leave_one_out_strength() if self.strength == "auto" else self.strength
+        strength = problem.leave_one_out_strength(groups) if self.strength == "auto" else self.strength
         self.strength_ = self.multiplier * strength
         self.log(strength=self.strength_)
         self.keep_model(problem.design, problem.ridge_weights(self.strength_), problem.bias)
@@ -78,8 +78,8 @@ class CleanRidge(Ridge):
     def is_oracle(self) -> bool:
         return True
 
-    def fit(self, features: Any, candidates: Any, *, labels: Any = None) -> Self:
+    def fit(self, features: Any, candidates: Any, *, labels: Any = None, groups: Any = None) -> Self:
         _, candidates = self.begin_fit(features, candidates)
         if labels is None or np.shape(labels) != candidates.shape:
             raise pmlbench.InputError(f"{self.name} is an oracle; pass clean labels [n, C] as labels=.")
-        return super().fit(features, labels)
+        return super().fit(features, labels, groups=groups)

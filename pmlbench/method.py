@@ -120,8 +120,8 @@ class Method(ClassifierMixin, BaseEstimator):
     def fit(self, features: Any, candidates: Any) -> Self:
         """Learn from features [n, d] and candidates [n, C].
 
-        The runner also passes each of these keywords that the signature names: `monitor`, `label_names`
-        and, to an oracle only, the clean `labels`.
+        The runner also passes each of these keywords that the signature names: `monitor`, `label_names`, `groups` [n]
+        where some rows belong together and, to an oracle only, the clean `labels`.
         """
         raise NotImplementedError(f"{type(self).__name__} must write `fit`.")
 

@@ -115,6 +115,7 @@ class PMLEM(pmlbench.DeepMethod):
     def setup(self, task: pmlbench.Task) -> None:
         is_wide = issparse(task.features) and len(task.candidates) < task.token_width and not self.settings_.standardize
         self.state_.wide_features = task.features if is_wide else None
+        self.state_.groups = task.groups
         self.state_.posteriors = task.candidates.clone()
 
     def before_epoch(self, epoch: pmlbench.Epoch) -> None:
@@ -128,7 +129,7 @@ class PMLEM(pmlbench.DeepMethod):
 
     def _start(self, epoch: pmlbench.Epoch) -> None:
         candidates = epoch.candidates.cpu()
-        folds = random_folds(len(candidates), self.settings_.folds, self.settings_.random_state)
+        folds = random_folds(len(candidates), self.settings_.folds, self.settings_.random_state, self.state_.groups)
         if (wide := self.state_.wide_features) is None:
             solution = self.cross_fit(epoch.features(), candidates, folds)
             head = solution.head

@@ -88,18 +88,20 @@ class PMLEM2(pmlbench.Method):
     def track_settings(cls, track: Track) -> dict[str, Any]:
         return {"standardize": False}  # a backbone's features share one scale, and the runner has scaled a table
 
-    def fit(self, features: Any, candidates: Any) -> Self:
+    def fit(self, features: Any, candidates: Any, *, groups: Any = None) -> Self:
         features, candidates = self.begin_fit(features, candidates)
         evidence = Evidence(torch.tensor(candidates, dtype=torch.float32))
-        solution = self._solve(features, evidence, self._kernel(features, standardize=self._settings.standardize))
+        solution = self._solve(
+            features, evidence, self._kernel(features, standardize=self._settings.standardize), groups
+        )
         self.kernel_ = vars(solution.kernel) | {"landmarks": solution.kernel.landmarks.copy()}
         self.regression_, self.link_ = vars(solution.second), dict(solution.second_link.state_dict())
         self.dilution_, self.noise_rates_ = solution.alpha, mean_rates(evidence, solution.posteriors).numpy()
         self.log(dilution=self.dilution_, noise_rate=self.noise_rates_.mean(), noise_rates=self.noise_rates_)
         return self
 
-    def _solve(self, features: Any, evidence: Evidence, kernel: Kernel) -> Solution:
-        settings, ridges, targets = self._settings, KernelRidges(kernel, features), evidence.first_targets()
+    def _solve(self, features: Any, evidence: Evidence, kernel: Kernel, groups: Any = None) -> Solution:
+        settings, ridges, targets = self._settings, KernelRidges(kernel, features, groups), evidence.first_targets()
 
         # First stage: one rate for each label, as in pml-em.
         strength = settings.multiplier * ridges.best_strength(targets)

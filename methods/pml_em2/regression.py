@@ -9,7 +9,7 @@ from sklearn.utils import gen_batches
 
 from pmlbench.blocks.gram import decompose_in_place
 from pmlbench.blocks.kernels import gaussian_kernel, scaled
-from pmlbench.blocks.least_squares import leave_one_out_errors
+from pmlbench.blocks.least_squares import held_out_residuals, leave_one_out_errors
 from pmlbench.blocks.reuse import Tensors, fingerprint, reused
 from pmlbench.blocks.types import Floats
 
@@ -65,7 +65,9 @@ class KernelRidges:
     Z is centred, and rotated so that ZᵀZ = diag(e). Its scores leave out b, which is T's mean.
     """
 
-    def __init__(self, kernel: Kernel, features: Any) -> None:
+    def __init__(self, kernel: Kernel, features: Any, groups: Any = None) -> None:
+        self._groups = groups
+
         def decompose() -> Tensors:
             Z, M = kernel.embed(features)
             mean = Z.mean(dim=0)
@@ -81,15 +83,17 @@ class KernelRidges:
     def best_strength(self, T: torch.Tensor) -> float:
         """Return the λ with the least squared leave-one-out error."""
         T, blocks = T - T.mean(dim=0), ((rows, self._Z[rows]) for rows in gen_batches(len(T), _BLOCK_ROWS))
-        errors = leave_one_out_errors(blocks, self._e, self._Z.T @ T, T, _STRENGTHS, has_bias=True)
+        errors = leave_one_out_errors(blocks, self._e, self._Z.T @ T, T, _STRENGTHS, True, self._groups)
         return float(_STRENGTHS[errors.argmin()])
 
     def fit(self, T: torch.Tensor, strength: float) -> tuple[torch.Tensor, Regression]:
-        """Return each row's score [n, C] from the regression without that row, and the regression on all rows."""
+        """Return each row's score [n, C] from the regression without its group, and the regression on all rows."""
         T, inverses = T - T.mean(dim=0), 1 / (self._e + strength)
         W = inverses[:, None] * (self._Z.T @ T)
+        regression = Regression(self._to_landmarks.double() @ W.double(), -self._mean @ W)
+        if self._groups is not None:
+            return T - held_out_residuals(self._Z, T - self._Z @ W, inverses, True, self._groups), regression
         leverages = torch.empty(len(T), 1)  # filled in place: a list of small results would pin each freed block
         for rows in gen_batches(len(T), _BLOCK_ROWS):
             leverages[rows, 0] = self._Z[rows].square() @ inverses + 1 / len(T)
-        scores = (self._Z @ W - leverages * T) / (1 - leverages).clamp(min=_LEAST_SLACK)
-        return scores, Regression(self._to_landmarks.double() @ W.double(), -self._mean @ W)
+        return (self._Z @ W - leverages * T) / (1 - leverages).clamp(min=_LEAST_SLACK), regression

@@ -1,12 +1,14 @@
 """Ridge regressions that each leave a fold of rows out, so that every row has a score that owes nothing to it."""
 
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
 import torch
 from torch import nn
 
 from pmlbench.draws import permutation
+from pmlbench.protocol.splits import deal
 
 _PSEUDO_FEATURES = 8
 _STRENGTHS = [2.0**power for power in range(8, -5, -1)]  # for rows of about unit length
@@ -62,8 +64,10 @@ class UnitRows(nn.Module):
         return centred * (centred.square().sum(dim=1, keepdim=True) + self.padding).rsqrt()
 
 
-def random_folds(rows: int, folds: int, seed: int) -> torch.Tensor:
-    """Return each row's fold [n], from 0."""
+def random_folds(rows: int, folds: int, seed: int, groups: Any = None) -> torch.Tensor:
+    """Return each row's fold [n], from 0. Given `groups` [n], and at least one for each fold, they stay whole."""
+    if groups is not None and len(np.unique(groups)) >= folds:
+        return torch.from_numpy(deal(groups, folds, seed, "cross-fitting"))
     return torch.from_numpy(permutation(rows, seed, "cross-fitting") % folds)
 
 

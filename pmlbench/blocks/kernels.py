@@ -68,16 +68,18 @@ class KernelLeastSquares:
         self._target_means = Y.mean(dim=0)
         self._Y = Y - self._target_means
 
-    def leave_one_out_strength(self) -> float:
-        """Return the λ with the least squared leave-one-out error, summed over rows and labels."""
+    def leave_one_out_strength(self, groups: Any = None) -> float:
+        """Return the λ with the least squared leave-one-out error. Given `groups` [n], each is left out whole."""
         Q, e, Y = self._Q, self._e, self._Y
         strengths = strengths_around(max(float(e.sum()) / len(Y), _TINY), Y.device)
 
         def measure() -> Tensors:
             blocks = ((rows, Q[rows] * e.sqrt()) for rows in row_blocks(Q))
-            return (leave_one_out_errors(blocks, e, e.sqrt()[:, None] * (Q.T @ Y), Y, strengths, has_bias=True),)
+            return (leave_one_out_errors(blocks, e, e.sqrt()[:, None] * (Q.T @ Y), Y, strengths, True, groups),)
 
-        (errors,) = reused((self._key, "leave-one-out", fingerprint(Y.cpu().numpy())), measure)
+        (errors,) = (
+            reused((self._key, "leave-one-out", fingerprint(Y.cpu().numpy())), measure) if groups is None else measure()
+        )
         return float(strengths[errors.argmin()])
 
     def solve(self, strength: float) -> tuple[Floats, Floats]:

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterable
 from typing import Any, Self
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 
@@ -13,6 +14,8 @@ from pmlbench.blocks.operators import identity, multiply
 from pmlbench.blocks.reuse import Tensors, fingerprint
 
 _TINY = torch.finfo(torch.float64).eps  # a single row leaves no degree of freedom to divide by
+_LARGEST_GROUP = 256  # a larger one is left out in parts, as the cost grows with the square of its size
+_JITTER = 1e-6  # a group may have all the leverage of some direction
 
 
 class LeastSquares:
@@ -51,15 +54,17 @@ class LeastSquares:
         freedom = self.design.rows - self._has_bias - (e / (e + strengths)).sum(0)
         return float(strengths[(errors / freedom.clamp(min=_TINY).square()).argmin()])
 
-    def leave_one_out_strength(self) -> float:
-        """Return the strength with the least squared leave-one-out error, summed over rows and labels."""
+    def leave_one_out_strength(self, groups: Any = None) -> float:
+        """Return the strength with the least squared leave-one-out error. Any `groups` [n] are left out whole."""
         strengths = self._strengths()
 
         def measure() -> Tensors:
             blocks, moments = self.design.rotated_blocks(), self.gram.eigenvectors.T @ self.B
-            return (leave_one_out_errors(blocks, self.gram.eigenvalues, moments, self.Y, strengths, self._has_bias),)
+            return (
+                leave_one_out_errors(blocks, self.gram.eigenvalues, moments, self.Y, strengths, self._has_bias, groups),
+            )
 
-        (errors,) = self.design.shared(("leave-one-out", self._key), measure)
+        (errors,) = self.design.shared(("leave-one-out", self._key), measure) if groups is None else measure()
         return float(strengths[errors.argmin()])
 
     def _strengths(self) -> torch.Tensor:
@@ -78,12 +83,19 @@ def leave_one_out_errors(
     Y: torch.Tensor,
     strengths: torch.Tensor,
     has_bias: bool,
+    groups: Any = None,
 ) -> torch.Tensor:
     """Return, for each strength, the squared leave-one-out error of a ridge regression from Z [n, r] to Y [n, C].
 
     `blocks` yields Z's rows, ZᵀZ is diag(`eigenvalues`), and `moments` is ZᵀY. With a bias, Z and Y are centred.
     """
     errors, inverses = torch.zeros_like(strengths), 1 / (eigenvalues[:, None] + strengths)  # [r, strengths]
+    if groups is not None:
+        Z = torch.cat([block for _, block in blocks])
+        held_out = (
+            held_out_residuals(Z, Y - Z @ (one[:, None] * moments), one, has_bias, groups) for one in inverses.T
+        )
+        return torch.stack([one.square().sum() for one in held_out])
     for rows, Z in blocks:
         # Leaving a row out divides its training residual by one minus its leverage.
         slack = (1 - has_bias / len(Y) - Z.square() @ inverses).clamp(min=_TINY)
@@ -91,3 +103,22 @@ def leave_one_out_errors(
             residuals = Y[rows] - multiply(Z, inverses[:, index, None] * moments)
             errors[index] += (residuals / slack[:, index, None]).square().sum()
     return errors
+
+
+def held_out_residuals(
+    Z: torch.Tensor, residuals: torch.Tensor, inverses: torch.Tensor, has_bias: bool, groups: Any
+) -> torch.Tensor:
+    """Return each row's residual [n, C] under the regression without its group, from those under the whole one.
+
+    They are (I − H)⁻¹ times the group's `residuals`, where H = Z·diag(`inverses`)·Zᵀ on the group's rows.
+    """
+    numbers = np.unique(groups, return_inverse=True)[1]
+    order, sizes = np.argsort(numbers, kind="stable"), np.bincount(numbers)
+    starts, held_out = sizes.cumsum() - sizes, torch.empty_like(residuals)
+    for size in np.unique(sizes):
+        members = torch.from_numpy(order[starts[sizes == size, None] + np.arange(size)])  # [groups, size]
+        for rows in members.split(_LARGEST_GROUP, dim=1):
+            leverages = (Z[rows] * inverses) @ Z[rows].mT + has_bias / len(Z)
+            slack = (1 + _JITTER) * torch.eye(rows.shape[1]).to(Z) - leverages
+            held_out[rows] = torch.linalg.solve(slack, residuals[rows])
+    return held_out

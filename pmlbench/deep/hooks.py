@@ -9,7 +9,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import nn
 
-from pmlbench.arrays import Floats
+from pmlbench.arrays import Floats, Indices
 from pmlbench.blocks.heads import Output
 from pmlbench.hyperparameters import Track
 
@@ -25,6 +25,7 @@ class Task:
     candidates: torch.Tensor  # [n, C], float32
     labels: torch.Tensor | None  # [n, C], for an oracle only
     features: Floats | csr_array | None  # [n, d], where the inputs are feature rows; sparse only if dense would be huge
+    groups: Indices | None = None  # [n], where some rows belong together, which any cross-validation must respect
     encoder: nn.Module  # a batch's inputs to tokens [B, T, F]
     token_width: int  # F
 

@@ -3,7 +3,7 @@
 import inspect
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
@@ -223,11 +223,14 @@ class DeepMethod(Method):
         seed = secrets.randbits(32) if self.random_state is None else self.resolve(inputs.track)["random_state"]
         if monitor is None:
             kept, held = hold_out(len(inputs), seed, _groups(inputs, groups))
+            groups = None if groups is None else np.asarray(groups)[kept]
             monitor = Monitor(inputs[held], candidates[held])
             inputs, candidates, labels = inputs[kept], candidates[kept], None if labels is None else labels[kept]
         checkpoint = monitor.load()
         start = WarmStart(monitor, checkpoint.get("start") if checkpoint else None)
-        stepper = prepare(self, inputs, candidates, choose_device(self.device), seed, label_names, labels, start)
+        stepper = prepare(
+            self, inputs, candidates, choose_device(self.device), seed, label_names, labels, start, groups
+        )
         loop = Loop(stepper, monitor, seed, start.weights)
         if checkpoint:
             loop.resume(checkpoint)
@@ -278,6 +281,7 @@ def prepare(
     label_names: Sequence[str] | None = None,
     labels: Binary | None = None,
     start: WarmStart | None = None,
+    groups: Indices | None = None,
 ) -> Stepper:
     """Settle the settings, build the model and the state, and put them on `device`."""
     method.settings_ = settings = SimpleNamespace(**method.resolve(inputs.track) | {"random_state": seed})
@@ -288,7 +292,7 @@ def prepare(
     if settings.precision == "auto":  # a tabular network is too small to gain from mixed precision
         settings.precision = "float32" if inputs.track == "tabular" else fastest_precision(device)
     with seeded(device, seed, 0):
-        task = task_of(method, inputs, candidates, labels)
+        task = replace(task_of(method, inputs, candidates, labels), groups=groups)
         method.model_, method.state_ = method.build_model(task), State()
         # On every device, so that a checkpoint of one resumes on another.
         method.sparse_layer_ = not settings.standardize and SparseRows.suit(inputs) and use_sparse_layer(method.model_)

@@ -102,7 +102,7 @@ def _start_head(
 
     tokens = encode(inputs)
     if not has_twin:
-        fit_head(model.head, tokens, task.candidates.to(device), generator)
+        fit_head(model.head, tokens, task.candidates.to(device), generator, task.groups)
         return
     try:
         model.head.load_state_dict(_twins_head(method, task, tokens, _TokenMonitor(monitor, encode)).state_dict())
@@ -120,7 +120,15 @@ def _twins_head(method: Trainable, task: Task, tokens: torch.Tensor, monitor: Mo
     twin, labels = method.frozen_twin(), None if task.labels is None else task.labels.numpy()
     with warnings.catch_warnings(record=True) as caught:
         rows = TokenRows(tokens.numpy())
-        fit_method(twin, rows, task.candidates.numpy(), labels, monitor=monitor, label_names=task.label_names)
+        fit_method(
+            twin,
+            rows,
+            task.candidates.numpy(),
+            labels,
+            monitor=monitor,
+            label_names=task.label_names,
+            groups=task.groups,
+        )
     for warning in caught:  # the twin's history is not kept, so nothing else would explain them
         warnings.warn(f"in the warm start, {warning.message}", warning.category, stacklevel=2)
     if twin.model_.encoder.state_dict():
@@ -128,9 +136,11 @@ def _twins_head(method: Trainable, task: Task, tokens: torch.Tensor, monitor: Mo
     return twin.model_.head
 
 
-def fit_head(head: nn.Module, tokens: torch.Tensor, candidates: torch.Tensor, generator: np.random.Generator) -> None:
+def fit_head(
+    head: nn.Module, tokens: torch.Tensor, candidates: torch.Tensor, generator: np.random.Generator, groups: Any = None
+) -> None:
     features = tokens.mean(dim=1, dtype=torch.float32)
-    weight, bias = ridge_logits(features, candidates.cpu())
+    weight, bias = ridge_logits(features, candidates.cpu(), groups)
     if type(head) is LinearHead:
         head.linear.load_state_dict({"weight": weight, "bias": bias})
         return
@@ -145,11 +155,13 @@ def fit_head(head: nn.Module, tokens: torch.Tensor, candidates: torch.Tensor, ge
         optimizer.zero_grad()
 
 
-def ridge_logits(features: torch.Tensor, candidates: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def ridge_logits(
+    features: torch.Tensor, candidates: torch.Tensor, groups: Any = None
+) -> tuple[torch.Tensor, torch.Tensor]:
     """Return ridge's weight [C, F] and bias [C] as logits, by the sigmoid's tangent at each label's share."""
     design = Design(features.numpy(), standardize=False, intercept="free", device=torch.device("cpu"))
     problem = LeastSquares(design, candidates.numpy())
-    weights = problem.ridge_weights(problem.leave_one_out_strength())
+    weights = problem.ridge_weights(problem.leave_one_out_strength(groups))
     shares = problem.bias.clamp(_LEAST_SHARE, 1 - _LEAST_SHARE)
     weight, bias = design.to_linear_model(weights / (shares * (1 - shares)), shares.logit())
     return torch.tensor(weight).float(), torch.tensor(bias).float()

@@ -60,11 +60,7 @@ def fit_model(suite: Suite, seed: int, out: Path, *, calibrated: bool = False) -
     left_out = f", leaving out the {len(data) - len(rows):,} of the test split" * (len(rows) < len(data))
     logger.info("Fitting %s on %s%s.", config.name, counted(len(rows), "row"), left_out)
     held_out = split.candidates[split.validation]
-    keywords: dict[str, Any] = (
-        {"monitor": Monitor(split.inputs(split.validation), held_out)}
-        if calibrated
-        else {"groups": data.together[rows]}
-    )
+    keywords = {"monitor": Monitor(split.inputs(split.validation), held_out)} if calibrated else {}
     with seeded(device, seed):
         fit_split(method, split, truth.train_labels, split.inputs(split.fit), **keywords)
     calibration = None

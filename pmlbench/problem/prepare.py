@@ -1,6 +1,6 @@
 """The one way from data to a `Split`. Nothing else decides a method's rows, candidates or inputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -76,6 +76,7 @@ def prepare(
         candidates=candidates,
         fit=fit,
         validation=validation,
+        groups=groups[train],
         label_names=data.label_names,
         preprocessing=partial(_reader, loader, ref, protocol, form, torch.device(device)),
     )
@@ -94,7 +95,10 @@ def _reader(
     """Return what turns rows of the data set into inputs. Scaling and TF-IDF are fitted on `rows`."""
     source = loader.dataset(ref).inputs
     if isinstance(source, Images):
-        return _image_reader(source, loader.backbone(ref, protocol.image_size), protocol, form, device)
+        backbone = loader.backbone(ref, protocol.image_size)
+        if backbone.pooling != protocol.pooling:  # a recorded run may have taken the mean of a transformer's patches
+            backbone = replace(backbone, pooling=protocol.pooling)
+        return _image_reader(source, backbone, protocol, form, device)
     if not isinstance(source, Texts):
         return table_reader(source, rows, form.scaling or protocol.scaling or "none", keep_sparse=form.sparse)
     if protocol.text_features is None:

@@ -34,6 +34,7 @@ class Split:
     candidates: Binary  # [len(rows), C]
     fit: Indices  # positions in `rows`
     validation: Indices
+    groups: Indices  # [len(rows)]: rows that a further split must keep together share a number
     label_names: tuple[str, ...]
     preprocessing: Preprocessing
 
@@ -85,7 +86,7 @@ def train_and_test(
             cure = "lower --folds" if count == len(data) else f"lower --folds, or {_UNGROUP}"
             raise InputError(f"{data.name} has {found}, too few for {folds} folds; {cure}.")
         repeat, fold = divmod(seed, folds)
-        test = np.flatnonzero(_deal(groups, folds, repeat, "folds") == fold)
+        test = np.flatnonzero(deal(groups, folds, repeat, "folds") == fold)
     return np.flatnonzero(~np.isin(groups, groups[test])), test
 
 
@@ -100,12 +101,12 @@ def hold_out(count: int, seed: int, groups: Indices | None = None) -> tuple[Indi
     if distinct == count:
         held = np.sort(permutation(count, seed, "validation")[: max(count // VALIDATION_PARTS, 1)])
     else:
-        parts = _deal(groups, VALIDATION_PARTS, seed, "validation")
+        parts = deal(groups, VALIDATION_PARTS, seed, "validation")
         held = np.flatnonzero(parts == abs(np.bincount(parts) - count / VALIDATION_PARTS).argmin())
     return np.setdiff1d(np.arange(count), held), held
 
 
-def _deal(groups: Indices, parts: int, seed: int, purpose: str) -> Indices:
+def deal(groups: Indices, parts: int, seed: int, purpose: str) -> Indices:
     """Return each row's part. The groups are shuffled, and each in turn goes to the first of the smallest parts.
 
     scikit-learn's grouped folds would not be the same in every version, or on every processor.

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from pmlbench.digests import digest_json
+from pmlbench.hyperparameters import Pooling
 from pmlbench.protocol.identity import CORE_VERSION, Spec, Stored, Variant
 from pmlbench.protocol.pretrained_encoders import name_and_revision
 from pmlbench.report.board import Cell, grouped
@@ -23,13 +24,20 @@ class Recorded(Stored):
     trials: dict[int, list[dict[str, Any]]]  # by seed: what each trial changes in the variant's settings
     inputs: str  # a digest of the data and the backbone's weights
     cell: str
+    pooling: Pooling = "mean"
 
     @classmethod
     def of(cls, specs: Sequence[Spec]) -> "Recorded":
         by_seed = grouped(sorted(specs, key=lambda spec: (spec.seed, spec.trial)), lambda spec: spec.seed)
         trials = {seed: [*map(_changes, group)] for seed, group in by_seed.items()}
         first = specs[0]
-        return cls(variant=first.variant, trials=trials, inputs=_inputs(first), cell=first.cell[:_DIGEST_LENGTH])
+        return cls(
+            variant=first.variant,
+            trials=trials,
+            inputs=_inputs(first),
+            cell=first.cell[:_DIGEST_LENGTH],
+            pooling=first.protocol.pooling,
+        )
 
     def parameters(self, seed: int, trial: int) -> dict[str, Any]:
         changed = self.variant.settings | self.trials[seed][trial]

@@ -7,11 +7,8 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from pmlbench.data.sources import sources
 from pmlbench.problem.ref import DataRef
 from pmlbench.protocol.identity import Spec
-from pmlbench.protocol.noise import protocols
-from pmlbench.registry import methods
 from pmlbench.store.folder import RECORD, Store
 from pmlbench.store.record import Origin, Record
 
@@ -40,7 +37,7 @@ class Job(BaseModel, frozen=True):
     arguments: tuple[str, ...]
     source_digest: str
     built_in: bool
-    from_plugins: tuple[str, ...] = ()  # as `from_plugins` found where the job was planned
+    names_a_source: bool = False  # whether the data set was a registered one where the job was planned
     replaces: int | None = None  # under --force: the modification time of the record that does not count
     warm_up: str | None = None  # the key of a first phase that other jobs have too
 
@@ -57,18 +54,6 @@ class Outcome:
     records: list[Record] = field(default_factory=list)  # those done earlier too
     failures: list[Job] = field(default_factory=list)
     skipped: int = 0
-
-
-def from_plugins(spec: Spec, data: DataRef) -> tuple[str, ...]:
-    """Return the names in a run that mean a plugin's class in this process. A built-in class may have one elsewhere."""
-    named: list[tuple[Any, str]] = [
-        (methods, spec.variant.method),
-        (protocols, spec.problem.noise.partition(":")[0]),
-        (sources, data.dataset),
-    ]
-    return tuple(
-        name for known, name in named if name in known and not known.get(name).__module__.startswith("pmlbench.")
-    )
 
 
 def written_at(store: Store, run: str) -> int | None:

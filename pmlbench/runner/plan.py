@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.images import Images
+from pmlbench.data.sources import sources
 from pmlbench.data.texts import Texts
 from pmlbench.deep.method import DeepMethod
 from pmlbench.digests import digest_json
@@ -24,7 +25,7 @@ from pmlbench.protocol.text_features import MOST_FEATURES
 from pmlbench.registry import create
 from pmlbench.report.commands import arguments
 from pmlbench.runner.devices import has_gpu
-from pmlbench.runner.job import Job, from_plugins
+from pmlbench.runner.job import Job
 from pmlbench.runner.recorded import as_recorded
 from pmlbench.runner.setting import setting
 from pmlbench.runner.source_code import is_built_in, source_digest
@@ -109,7 +110,7 @@ def jobs_of(suite: Suite, name: str, loader: Loader) -> Iterator[Job]:
             arguments=(*arguments(spec, origin), *_grid_flags(config)),
             source_digest=source,
             built_in=is_built_in(config.method),
-            from_plugins=from_plugins(spec, ref),
+            names_a_source=name in sources,
             warm_up=_warm_up_key(spec, method, source),
         )
 

@@ -33,7 +33,10 @@ def as_recorded(suite: Suite, text: str, jobs: Sequence[Job]) -> list[Job]:
             raise InputError(f"--recorded is of {recorded.variant.method}, and not {planned.variant.method}; {_CURE}.")
         if planned.trial < len(recorded.trials.get(planned.seed, ())):
             parameters = recorded.parameters(planned.seed, planned.trial)
-            spec = Spec.model_validate(dict(planned) | {"variant": recorded.variant, "parameters": parameters})
+            protocol = planned.protocol.model_copy(update={"pooling": recorded.pooling})
+            spec = Spec.model_validate(
+                dict(planned) | {"protocol": protocol, "variant": recorded.variant, "parameters": parameters}
+            )
             if recorded.has_inputs_of(spec) and not spec.cell.startswith(recorded.cell):
                 raise InputError(
                     f"{spec} would have another noise, split or protocol than --recorded was written for; "

@@ -138,12 +138,8 @@ def _found(published: DataRef, spec: Spec, options: RerunOptions, loader: Loader
         raise InputError(
             f"{ref.dataset} holds other data here than it did for the runs; give their files with --data-root."
         )
-    if protocol.weights:
-        backbone = loader.backbone(ref, protocol.image_size)
-        if backbone.digest != protocol.weights:
-            raise InputError(f"{protocol.backbone} has other weights here than it had for the runs.")
-        if backbone.pooling != protocol.pooling:
-            raise InputError(f"the runs took the mean of {protocol.backbone}'s patches, and not its own feature.")
+    if protocol.weights and loader.backbone(ref, protocol.image_size).digest != protocol.weights:
+        raise InputError(f"{protocol.backbone} has other weights here than it had for the runs.")
     return ref
 
 

@@ -27,6 +27,8 @@ class FitMonitor(Monitor):
 def fit_split(method: Method, split: Split, labels: Binary | None, inputs: Any, **keywords: Any) -> None:
     """Fit on the `inputs` of the split's fitted rows. `labels` has a row for each of `split.rows`, for an oracle."""
     labels = None if labels is None else labels[split.fit]
+    if len(set(groups := split.groups[split.fit])) < len(groups):
+        keywords["groups"] = groups
     fit_method(method, inputs, split.candidates[split.fit], labels, label_names=split.label_names, **keywords)
 
 

@@ -1,5 +1,6 @@
 """Networks from timm whose last features are not a plain map."""
 
+import shlex
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from safetensors.torch import save_file
 import pmlbench
 from pmlbench.deep.backbones import Backbone, load_backbone
 from pmlbench.deep.features import pool_to_grid
+from pmlbench.report.board import tabulate_runs
+from pmlbench.report.commands import command
+from pmlbench.report.render import gather
 
 NARROW = {"depth": 1, "embed_dim": 24, "num_heads": 2}
 # Each at a fraction of its size, with the side of its last map at 96 px.
@@ -104,6 +108,10 @@ def test_no_run_or_cache_entry_of_the_patches_mean_is_reused_and_its_models_keep
     cli("fit", "photos", *flags)
 
     assert "0 done, 1 to do" in again.err
+    assert "2 runs trained again, differing by at most 0 points" in cli("verify", "--rerun", 2).out
+    for table in tabulate_runs(gather([Path("runs")])):
+        (cell,) = table.rows[0].cells.values()
+        assert "1 done, 0 to do" in cli(*shlex.split(command(cell))[1:]).err
     paths, tags = [f"photos/{row}.png" for row in range(30)], [[row % 2, ~row % 2] for row in range(30)]
     for file, features in (("model.safetensors", own), ("earlier.safetensors", mean_of_patches)):
         expected = (

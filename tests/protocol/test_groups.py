@@ -5,12 +5,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from scipy.sparse import csr_array
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import pmlbench
+from pmlbench.blocks.least_squares import held_out_residuals
 from pmlbench.data.groups import equal_inputs, joined
 from pmlbench.data.images import ImageFiles
 from pmlbench.data.sources import DataOptions, load_dataset
@@ -186,3 +190,27 @@ def test_files_of_one_name_take_their_own_sections():
 def test_a_named_set_refuses_a_group_column():
     with pytest.raises(pmlbench.InputError, match="no column for --group"):
         pmlbench.run(dataset="digits", group="writer")
+
+
+def test_leaving_groups_out_in_closed_form_equals_fitting_without_them(features, candidates):
+    groups, Z, Y = np.random.default_rng(0).integers(30, size=120), features.astype(float), candidates.astype(float)
+    expected = Y - cross_val_predict(Ridge(5), Z, Y, groups=groups, cv=LeaveOneGroupOut())
+    Z -= Z.mean(axis=0)
+    eigenvalues, vectors = np.linalg.eigh(Z.T @ Z)
+    given = Z @ vectors, Y - Ridge(5).fit(Z, Y).predict(Z), 1 / (eigenvalues + 5)
+
+    np.testing.assert_allclose(held_out_residuals(*map(torch.tensor, given), True, groups), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["ridge", "kernel-ridge", "pml-ni", "pml-em", "pml-em2"])
+def test_copies_of_the_rows_do_not_make_a_method_trust_itself(method):
+    draws = np.random.default_rng(0)
+    features = draws.normal(size=(500, 150))
+    labels = (features[:, :4] * 2 + draws.logistic(size=(500, 4)) > 2).astype(int)
+    for copies in (1, 3):
+        train = {"X_train": features[:200].repeat(copies, 0), "Y_train": labels[:200].repeat(copies, 0)}
+        np.savez(f"{copies}.npz", **train, X_test=features[200:], Y_test=labels[200:])
+
+    once, thrice = (pmlbench.run(dataset=f"{n}.npz", method=method, noise="none", seeds=2).brier.mean() for n in (1, 3))
+
+    assert thrice < 1.1 * once

@@ -18,7 +18,7 @@ from typing import Any
 
 from pmlbench import progress
 from pmlbench.registry import methods
-from pmlbench.runner.job import CAN_FORK, Execution, Job, from_plugins
+from pmlbench.runner.job import CAN_FORK, Execution, Job
 from pmlbench.store.folder import LOG, Store
 
 
@@ -118,12 +118,13 @@ def serve(parent: Connection, execution: Execution, device: str) -> None:
 
 def _knows(job: Job) -> bool:
     """Whatever a script or a notebook registered exists in that process alone."""
-    from pmlbench.data.sources import can_find
+    from pmlbench.data.sources import sources
     from pmlbench.protocol.noise import protocols
 
     noise = job.spec.problem.noise.partition(":")[0]
-    has_all = job.spec.variant.method in methods and noise in protocols and can_find(job.data.dataset)
-    return has_all and from_plugins(job.spec, job.data) == job.from_plugins
+    # Here, the name of a script's own data set may be that of a file.
+    has_data = job.data.dataset in sources or not job.names_a_source
+    return job.spec.variant.method in methods and noise in protocols and has_data
 
 
 def _send_output_to(store: Store, job: Job) -> None:
