@@ -1,4 +1,4 @@
-"""Rewrite the manual's tables of results from the records under leaderboard/."""
+"""Rewrite the tables in the studies' pages from the records under leaderboard/."""
 
 import tomllib
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 from manual_tables import ROOT, STUDIES, filled, gap, runs, table
 
-import pmlbench
+from pmlbench.store.folder import Store
 
 RATES = ["uniform:0.2", "uniform:0.4", "uniform:0.6", "uniform:0.8"]
 HIGH = RATES[-1]
@@ -55,15 +55,6 @@ def parts() -> str:
     return table(["part", "measured as", "mAP"], rows)
 
 
-def weighting() -> str:
-    ours, rows = runs("studies/voc-ablations"), []
-    for policy in ("hard", "soft", "identity", "calibrator", "histogram", "optimal"):
-        names = [f"{head}-{policy}".removesuffix("-calibrator") for head in ("pml-cd-linear", "pml-cd")]
-        figures = [by_seed(ours, name, metric=key) for name in names for key in ("weight_ece", "map")]
-        rows.append([policy, *(f"{one.mean():.1f} ± {one.std():.1f}" for one in figures)])
-    return table(["weighting", "linear: weight ECE", "mAP", "decoder: weight ECE", "mAP"], rows)
-
-
 def transfer() -> str:
     rows = []
     for dataset, ours in runs("studies/calibrator-transfer").groupby("dataset"):
@@ -100,43 +91,58 @@ def selection() -> str:
     return table(["gain at 0.8", "all rows, and the epoch by the test set", "the trial by the test set"], rows)
 
 
-def places(method: str) -> pd.DataFrame:
-    """Return a method's place in each setting of `classic`, with its lead over the best of the others."""
+def places_on_classic() -> str:
+    """Return our methods' places in each setting, with their leads over the best of the others."""
     ranked = runs("classic").query("not oracle and method != 'prior'")
     means = 100 * ranked.groupby(["dataset", "noise", "method"])["map"].mean().unstack()
-    margins = means[method] - means.drop(columns=method).max(axis=1)
-    ranks = means.rank(axis=1, ascending=False)[method]
-    return (ranks.map("{:g}".format) + margins.map(" ({:+.1f})".format)).unstack()
+    ranks, cells = means.rank(axis=1, ascending=False), {}
+    for name in ("pml-em2", "pml-em"):
+        margins = means[name] - means.drop(columns=name).max(axis=1)
+        cells[name] = (ranks[name].map("{:g}".format) + margins.map(" ({:+.1f})".format)).unstack()
+    joined = pd.concat(cells, axis=1)
+    return table(
+        ["data", *(f"`{name}`, `{noise}`" for name, noise in joined)], joined.reset_index().to_numpy().tolist()
+    )
 
 
-def pml_em_on_tables() -> str:
-    cells = places("pml-em")
-    eces = 100 * runs("classic").query("method == 'pml-em'").pivot_table("ece", "dataset", "noise")
-    rows = [[name, *cells.loc[name], *(f"{x:.1f}" for x in eces.loc[name])] for name in cells.index]
-    return table(["data", *(f"`{noise}`" for noise in cells), *(f"ECE, `{noise}`" for noise in eces)], rows)
+def alternatives(track: str) -> str:
+    """Return each method's mean mAP with its defaults, and what each alternative adds to that."""
+    ours = runs("studies/defaults").query("track == @track")
+    means, rows = 100 * ours.groupby(["variant_method", "method"])["map"].mean(), []
+    for name in means.index.unique("variant_method"):
+        gains = (means[name].drop(name) - means[name, name]).items()
+        cells = [f"`{other.removeprefix(name).strip('-( )')}` {gain:+z.1f}" for other, gain in gains]
+        rows.append([f"`{name}`", f"{means[name, name]:.1f}", ", ".join(cells)])
+    return table(["method", "mAP", "what an alternative adds"], rows)
 
 
-def pml_em2_on_real_noise() -> str:
-    means = 100 * runs("real").groupby(["dataset", "method"])["map"].mean().unstack()
-    shown, seen = ["ridge", "pml-em", "pml-em2", "ridge-clean"], pmlbench.create("pml-em2").card.developed_on
-    closed = 100 * (means["pml-em2"] - means["ridge"]) / (means["ridge-clean"] - means["ridge"])
+def on_tables() -> str:
+    return alternatives("tabular")
+
+
+def on_frozen_features() -> str:
+    return alternatives("frozen")
+
+
+def calibrators() -> str:
+    records = Store(STUDIES / "calibrator").read().records
+    silenced = [one.spec.id for one in records if any("has silenced" in text for text in one.warnings)]
     rows = [
-        [f"`{name}`" + r" \*" * (name in seen), *(f"{x:.1f}" for x in means.loc[name, shown]), f"{closed[name]:.0f}%"]
-        for name in sorted(means.index, key=lambda name: name not in seen)
+        [
+            f"`{name}`",
+            f"{ours['run'].isin(silenced).sum()} of {len(ours)}",
+            *(f"{100 * ours[key].mean():.1f}" for key in ("weight_ece", "map")),
+        ]
+        for name, ours in runs("studies/calibrator").groupby("method")
     ]
-    last = ["mean", *(f"{x:.1f}" for x in means[shown].mean()), f"{closed.mean():.0f}%"]
-    return table(["data", *(f"`{name}`" for name in shown), "gap closed"], [*rows, last])
-
-
-def pml_em2_on_classic_sets() -> str:
-    cells = places("pml-em2")
-    return table(["data", *(f"`{noise}`" for noise in cells)], [[name, *cells.loc[name]] for name in cells.index])
+    return table(["variant", "runs with a silenced class", "weight ECE", "mAP"], rows)
 
 
 PAGES: dict[Path, list[Callable[[], str]]] = {
-    STUDIES / "reproduction" / "README.md": [beside_the_paper, leads, parts, weighting, transfer, tuning, selection],
-    STUDIES / "pml-em" / "README.md": [pml_em_on_tables],
-    STUDIES / "pml-em2" / "README.md": [pml_em2_on_real_noise, pml_em2_on_classic_sets],
+    STUDIES / "reproduction" / "README.md": [beside_the_paper, leads, parts, transfer, tuning, selection],
+    STUDIES / "defaults" / "README.md": [on_tables, on_frozen_features],
+    STUDIES / "calibrator" / "README.md": [calibrators],
+    STUDIES / "pml-em2" / "README.md": [places_on_classic],
 }
 
 

@@ -13,8 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from ablate_pml_em import voc_training_rows
 from cleanlab.multilabel_classification.rank import get_label_quality_scores_per_class
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
@@ -23,7 +21,9 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.preprocessing import scale
 
 import pmlbench
-from pmlbench.runner import loading, plan
+from pmlbench.problem.loader import Loader
+from pmlbench.problem.prepare import OwnCandidates, prepare
+from pmlbench.runner.setting import setting
 from pmlbench.runner.suite import load_suite
 
 INVERSE_STRENGTHS = 10.0 ** np.arange(-4, 2.1, 0.5)
@@ -31,22 +31,24 @@ TUNING_LABELS = 5
 JUDGES = ("pml-em", "pml-em2")
 THRESHOLD = 0.5  # of the cleaned copies that are compared
 MOST_ROWS = 2000  # of a real set, drawn at random
+VOC_NOISE = ("uniform:0.2", "uniform:0.8", "cooccurrence:0.2")
 
 
 def real_problems(root: str) -> Iterator[tuple[str, Any, Any, Any]]:
-    suite = load_suite("real", data_root=root)
+    suite, loader = load_suite("real", data_root=root), Loader()
     for name in suite.dataset:
-        location, data = plan.load(suite, name)
-        location, protocol = plan.protocol_of(suite, location, data)
-        rows = np.random.default_rng(0).permutation(len(data))[:MOST_ROWS]
-        read = loading.preprocessing(location, protocol, type(pmlbench.create("ridge")), torch.device("cpu"))(rows)
-        yield f"`{name}`", read(rows), data.labels[rows], data.offered[rows]
+        ref, protocol, _ = setting(suite, name, loader)
+        split, truth = prepare(loader, ref, OwnCandidates(with_test_rows=True), protocol, seed=0)
+        rows = np.random.default_rng(0).permutation(split.rows)[:MOST_ROWS]
+        yield f"`{name}`", split.preprocessing(rows)(rows), np.asarray(truth.train_labels)[rows], split.candidates[rows]
 
 
 def other_problems(voc_root: str, folder: Path) -> Iterator[tuple[str, Any, Any, Any]]:
-    features, labels = voc_training_rows(voc_root)
-    for noise in ("uniform:0.2", "uniform:0.8", "cooccurrence:0.2"):
-        yield f"VOC2007, `{noise}`", features, labels, pmlbench.add_noise(labels, noise, seed=0)
+    suite, loader = load_suite("voc-frozen", data_root=voc_root, noise=VOC_NOISE), Loader()
+    ref, protocol, problems = setting(suite, "voc2007", loader)
+    for problem in problems:
+        split, truth = prepare(loader, ref, problem, protocol, seed=0)
+        yield f"VOC2007, `{problem.noise}`", split.reader(split.rows), truth.train_labels, split.candidates
     for name in ("YeastCC", "YeastBP"):
         table = pmlbench.read_table(folder / f"{name}.mat")
         # Both models are blind to a feature's mean, and without centring the rows stay sparse.

@@ -1,4 +1,4 @@
-"""Rewrite the tables of docs/field.md: our figures from leaderboard/field, beside those that papers quote."""
+"""Rewrite the tables of the study `field`: the figures of its board, beside those that papers quote."""
 
 import pandas as pd
 from manual_tables import STUDIES, filled, runs, table
