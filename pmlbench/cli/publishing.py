@@ -87,7 +87,7 @@ def paper(
 
 
 def site(
-    boards: Annotated[list[Path], Argument(help="Boards or stores. Each becomes a folder of the site.")],
+    boards: Annotated[list[Path], Argument(help="Boards, stores, or folders of boards. Each gets a folder.")],
     out: Out = Path("site"),
     metric: Annotated[str, Option(metavar="KEY", help="What the front page ranks by.")] = "map",
     plots: Plots = True,

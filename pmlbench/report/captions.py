@@ -29,7 +29,6 @@ _GAP = (
     "Gap closed is a method's gain over {} as a share of the gain of {}, which is the same model trained "
     "on clean labels; both gains are summed over the settings where both ran."
 )
-GAP_CLOSED = _GAP.format("ridge", "ridge-clean")  # for a site's front page
 
 
 def gap_sentence(table: Table) -> str:

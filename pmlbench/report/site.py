@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from pmlbench.errors import InputError
 from pmlbench.outputs import refuse_to_lose
-from pmlbench.report import about, captions
+from pmlbench.report import about
 from pmlbench.report.board import Table, grouped, split_noise
 from pmlbench.report.datasets import datasets_of
 from pmlbench.report.metrics import Metric, find_metric
@@ -65,7 +65,7 @@ def write_site(
         overall=ranking,
         groups=_groups(settings),
         plot=plots and points and _PLOT,
-        gap_caption=captions.GAP_CLOSED,
+        gap_caption=ranking.gap_caption,
     )
     files["index.html"], front = text.encode(), pages_folder(out, "site")
     refuse_to_lose(front.obstacles(files) + [path for one in rendered for path in one.obstacles()])
