@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pmlbench.arrays import Indices
+from pmlbench.data.term_counts import TermCounts, count_terms
 from pmlbench.digests import digest_json
+
+FEWEST_ROWS = 2  # that hold a term, for it to be a feature
 
 
 def composed(texts: Iterable[str]) -> list[str]:
@@ -26,6 +29,10 @@ class Texts:
 
     def __getitem__(self, rows: Indices) -> list[str]:
         return [self.strings[row] for row in rows]
+
+    @cached_property
+    def counts(self) -> TermCounts:
+        return count_terms(composed(self.strings), FEWEST_ROWS)
 
     @cached_property
     def digest(self) -> str:

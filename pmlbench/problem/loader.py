@@ -2,16 +2,11 @@
 
 from functools import lru_cache
 
-import numpy as np
-
-from pmlbench.arrays import Indices
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.sources import load_dataset
-from pmlbench.data.texts import Texts
 from pmlbench.data.usable import usable
 from pmlbench.deep.backbones import Backbone, load_backbone
 from pmlbench.problem.ref import DataRef
-from pmlbench.protocol.text_features import TfIdf, fit_tfidf
 
 
 class Loader:
@@ -20,16 +15,12 @@ class Loader:
     def __init__(self) -> None:
         self._dataset = lru_cache(maxsize=1)(_load_dataset)
         self._backbone = lru_cache(maxsize=2)(load_backbone)
-        self._tfidf = lru_cache(maxsize=2)(lambda texts, rows: fit_tfidf(texts[np.array(rows)]))  # a refit has its own
 
     def dataset(self, ref: DataRef) -> Dataset:
         return self._dataset(ref.model_dump_json(include={"dataset", "options"}))
 
     def backbone(self, ref: DataRef, image_size: int | None) -> Backbone:
         return self._backbone(ref.backbone, image_size, ref.normalization)
-
-    def tfidf(self, texts: Texts, rows: Indices) -> TfIdf:
-        return self._tfidf(texts, tuple(rows.tolist()))
 
 
 def _load_dataset(key: str) -> Dataset:

@@ -22,7 +22,7 @@ from pmlbench.protocol.identity import Problem, Protocol
 from pmlbench.protocol.noise import draw_candidates
 from pmlbench.protocol.preprocessing import TableReader, table_reader
 from pmlbench.protocol.splits import Reader, Split, Truth, groups_of, hold_out, train_and_test
-from pmlbench.protocol.text_features import SentenceEncoder
+from pmlbench.protocol.text_features import SentenceEncoder, fit_tfidf
 
 _POOLING_ROWS = 256
 
@@ -102,7 +102,7 @@ def _reader(
     if not isinstance(source, Texts):
         return table_reader(source, rows, form.scaling or protocol.scaling or "none", keep_sparse=form.sparse)
     if protocol.text_features is None:
-        return TableReader(source, loader.tfidf(source, rows), form.sparse)
+        return TableReader(source.counts, fit_tfidf(source.counts[rows]), form.sparse)
     encoder = SentenceEncoder.of(protocol.text_features, ref.text_encoder)
     return TableReader(encoder.cached(source, str(device)), np.asarray)
 

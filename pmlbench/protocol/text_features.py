@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from pmlbench.arrays import Floats
 from pmlbench.data import cache
-from pmlbench.data.texts import Texts, composed
+from pmlbench.data.term_counts import TermCounts, count_terms
+from pmlbench.data.texts import FEWEST_ROWS, Texts, composed
 from pmlbench.errors import InputError
 from pmlbench.protocol.pretrained_encoders import (
     current_revision,
@@ -22,14 +23,8 @@ from pmlbench.protocol.pretrained_encoders import (
 )
 
 TFIDF = "tfidf"
-# Runs of characters work in any script, those without spaces too. Words and word pairs add what those cannot see.
-_TERMS: tuple[dict[str, Any], ...] = (
-    {"analyzer": "word", "ngram_range": (1, 2)},
-    {"analyzer": "char_wb", "ngram_range": (2, 4)},
-)
 _MOST_TERMS = 5000  # of each kind, so that methods which need dense features can run too
-MOST_FEATURES = _MOST_TERMS * len(_TERMS)
-_FEWEST_ROWS = 2  # that hold a term
+MOST_FEATURES = 2 * _MOST_TERMS
 _BLOCK_ROWS = 256
 
 
@@ -41,39 +36,33 @@ class TfIdf:
     weights: list[Floats]
     composes: bool = True  # false only in a saved model whose vocabulary was taken from decomposed texts
 
-    def __call__(self, texts: Sequence[str]) -> csr_array:
+    def __call__(self, texts: Sequence[str] | TermCounts) -> csr_array:
+        """Return the features of texts, or of rows of the counts that were fitted on."""
         from sklearn.preprocessing import normalize
 
-        parts, texts = [], composed(texts) if self.composes else texts
-        for kind, terms, weights in zip(_TERMS, self.vocabularies, self.weights, strict=True):
+        if not isinstance(texts, TermCounts):
+            texts = count_terms(composed(texts) if self.composes else texts)
+        parts = []
+        for kind, (terms, weights) in enumerate(zip(self.vocabularies, self.weights, strict=True)):
             if terms:
-                counts = csr_array(_counter(**kind, vocabulary=terms).transform(texts))
+                counts = texts.of(kind, terms)
                 counts.data = (1 + np.log(counts.data)) * weights[counts.indices]
-                parts.append(normalize(counts))
-        return csr_array(normalize(hstack(parts, format="csr")), dtype=np.float32)
+                parts.append(normalize(counts, copy=False))
+        return csr_array(normalize(hstack(parts, format="csr"), copy=False), dtype=np.float32)
 
 
-def fit_tfidf(texts: Sequence[str]) -> TfIdf:
-    vocabularies, weights, texts = [], [], composed(texts)
-    for kind in _TERMS:
-        counter = _counter(**kind, binary=True)
-        if any(map(counter.build_analyzer(), texts)):
-            rows, terms = np.asarray(counter.fit_transform(texts).sum(axis=0)).ravel(), counter.get_feature_names_out()
-        else:
-            rows, terms = np.zeros(0), np.zeros(0, object)
+def fit_tfidf(texts: Sequence[str] | TermCounts) -> TfIdf:
+    counted = texts if isinstance(texts, TermCounts) else Texts(tuple(texts)).counts
+    vocabularies, weights = [], []
+    for terms, counts in zip(counted.terms, counted.counts, strict=True):
+        rows = np.bincount(counts.indices)
         # A stable sort, since scikit-learn's `max_features` breaks ties differently on different processors.
-        kept = np.sort(np.argsort(-rows, kind="stable")[: min(_MOST_TERMS, np.sum(rows >= _FEWEST_ROWS))])
-        vocabularies.append(terms[kept].tolist())
-        weights.append(1 + np.log((1 + len(texts)) / (1 + rows[kept])))
+        kept = np.sort(np.argsort(-rows, kind="stable")[: min(_MOST_TERMS, np.sum(rows >= FEWEST_ROWS))])
+        vocabularies.append([terms[column] for column in kept])
+        weights.append(1 + np.log((1 + counts.shape[0]) / (1 + rows[kept])))
     if not any(vocabularies):
         raise InputError("no word or run of characters is in two training texts; check --text, or give more rows.")
     return TfIdf(vocabularies, weights)
-
-
-def _counter(**options: Any) -> Any:
-    from sklearn.feature_extraction.text import CountVectorizer
-
-    return CountVectorizer(dtype=np.float64, **options)
 
 
 @dataclass

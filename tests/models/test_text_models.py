@@ -127,6 +127,7 @@ def test_an_earlier_model_of_composed_texts_now_reads_decomposed_ones(cli):
 def test_an_earlier_model_of_decomposed_texts_still_finds_its_terms(cli, monkeypatch):
     texts = write_reviews(change=decomposed)
     with monkeypatch.context() as patch:
+        patch.setattr("pmlbench.data.texts.composed", list)
         patch.setattr("pmlbench.protocol.text_features.composed", list)
         fit(cli, "tfidf")
         expected = pmlbench.load("model").predict_proba(texts)
