@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy.sparse import issparse
 from scipy.stats import bernoulli
 from sklearn.model_selection import GroupKFold
 
@@ -16,7 +17,6 @@ from pmlbench.arrays import (
     Indices,
     as_binary,
     as_features,
-    as_finite,
     check_threshold,
     is_too_large_when_dense,
 )
@@ -76,17 +76,18 @@ def audit(
     """
     judge = judge_named(method, seed, settings or {})
     rows, candidates = _as_rows(features), as_binary(candidates, "candidates")
-    if len(rows) != len(candidates):
-        raise InputError(f"there are {len(rows)} rows of features and {len(candidates)} of candidates; match them.")
+    if (count := rows.shape[0]) != len(candidates):
+        raise InputError(f"there are {count} rows of features and {len(candidates)} of candidates; match them.")
     verdicts = np.full(candidates.shape, np.nan) if verdicts is None else np.asarray(verdicts, np.float64)
     if verdicts.shape != candidates.shape or not np.isin(verdicts[~np.isnan(verdicts)], (0, 1)).all():
         raise InputError(f"verdicts must have shape {candidates.shape}, and be 1, 0 or NaN; correct them.")
-    given = None if groups is None else _as_groups(groups, len(rows))
-    together = near_duplicates(rows, given, folds) if len(rows) > 1 and folds > 1 else np.arange(len(rows))
+    given = None if groups is None else _as_groups(groups, count)
+    together = near_duplicates(rows, given, folds) if count > 1 and folds > 1 else np.arange(count)
     assigned = _folds(together, folds, seed)
     offered = candidates | (verdicts == 1)
+    dense = torch.from_numpy(rows.toarray() if issparse(rows) else rows)
     solution = judge.cross_fit(
-        rows, torch.tensor(offered).float(), torch.tensor(assigned), torch.tensor(verdicts).float()
+        dense, torch.tensor(offered).float(), torch.tensor(assigned), torch.tensor(verdicts).float()
     )
     posteriors, rates = solution.posteriors.double().numpy(), solution.rates.double().numpy()
     true = solution.logits.double().sigmoid().numpy()
@@ -111,10 +112,11 @@ def judge_named(method: str, seed: int, settings: Mapping[str, Any]) -> CrossFit
     return judge
 
 
-def _as_rows(features: Any) -> torch.Tensor:
-    if is_too_large_when_dense(features) and features.shape[0] < features.shape[1]:
-        return RowSpace(as_features(features, keep_sparse=True)).coordinates
-    return torch.tensor(as_finite(features, "features")).float()
+def _as_rows(features: Any) -> Any:
+    rows = as_features(features, keep_sparse=True)
+    if is_too_large_when_dense(rows) and rows.shape[0] < rows.shape[1]:
+        return RowSpace(rows).coordinates.numpy()
+    return rows.astype(np.float32)
 
 
 def _as_groups(groups: Any, rows: int) -> Indices:

@@ -1,0 +1,69 @@
+"""Cosines between centred rows. Sparse rows stay sparse, and only pairs that may be close are compared in full."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array, hstack, issparse
+from sklearn.preprocessing import normalize
+from sklearn.utils import gen_batches
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
+
+from pmlbench.arrays import Floats, Indices
+from pmlbench.blocks.cross_fitting import UnitRows
+
+_PSEUDO_FEATURES, _TINY = 8, 1e-12  # as in `UnitRows`, which takes no sparse rows
+CLOSE = 0.9
+# A close pair's random projections have a lower cosine with a chance under P(F(64, 64) > 4.03), which is 5e-8.
+_SKETCH_WIDTH, _SKETCH_CLOSE = 64, 0.65
+_BLOCK_ROWS = 128
+
+
+class Directions:
+    """Rows [n, d], centred, padded and scaled to length 1. Their cosines are `_left @ _right.T`.
+
+    The padding is one more feature, as large as a few average ones. With it, a row's length tells in its direction.
+    """
+
+    def __init__(self, features: Any) -> None:
+        projection = np.random.default_rng(0).standard_normal((features.shape[1] + 1, _SKETCH_WIDTH), np.float32)
+        if issparse(features):
+            rows = features.astype(np.float64)
+            mean = rows.mean(axis=0)
+            shifts = mean @ mean / 2 - rows @ mean  # (x − mean)·(y − mean) is x·y plus the shifts of x and y
+            squares = (row_norms(rows, squared=True) + 2 * shifts).clip(min=0)
+            padding = _PSEUDO_FEATURES * squares.mean() / len(mean) + _TINY
+            sketch = rows @ projection[:-1] + np.r_[-mean, padding**0.5] @ projection
+            scales = (squares + padding)[:, None] ** -0.5
+            rows, ends = rows * scales, scales * np.c_[np.ones(len(shifts)), shifts + padding / 2]
+            self._left, self._right = (hstack([rows, csr_array(end)], format="csr") for end in (ends, ends[:, ::-1]))
+        else:
+            rows = torch.from_numpy(features)
+            unit = UnitRows(rows.shape[1]).fit(rows)
+            rows = torch.cat([rows - unit.mean, unit.padding.sqrt().expand(len(rows), 1)], dim=1)
+            self._left = self._right = rows.div_(rows.norm(dim=1, keepdim=True)).numpy()
+            sketch = self._left @ projection
+        self._sketch = normalize(sketch).astype(np.float32)
+
+    def close_pairs(self, neighbors: int) -> tuple[Indices, Indices, Floats]:
+        """Return each row, each of its nearest others whose cosine with it passes `CLOSE`, and that cosine."""
+        found = [(np.arange(0), np.arange(0), np.zeros(0))]
+        for block in gen_batches(len(self._sketch), _BLOCK_ROWS):
+            maybe = self._sketch[block] @ self._sketch.T > _SKETCH_CLOSE
+            np.fill_diagonal(maybe[:, block], False)
+            if maybe.any():
+                rows, columns = block.start + np.flatnonzero(maybe.any(axis=1)), np.flatnonzero(maybe.any(axis=0))
+                cosines = safe_sparse_dot(self._left[rows], self._right[columns].T, dense_output=True)
+                cosines[np.intersect1d(rows, columns, assume_unique=True, return_indices=True)[1:]] = -1
+                best, places = (part.numpy() for part in torch.from_numpy(cosines).topk(min(neighbors, len(columns))))
+                close = np.nonzero(best > CLOSE)
+                found.append((rows[close[0]], columns[places[close]], best[close]))
+        first, second, cosines = map(np.concatenate, zip(*found, strict=True))
+        return first, second, cosines
+
+    def mean_cosines(self, rows: Indices, groups: Indices) -> Floats:
+        """Return for each of `rows` the mean cosine between two of them in its group, or infinity if it is alone."""
+        sizes = np.bincount(groups)
+        members = csr_array((np.ones(len(rows), np.float32), (groups, rows)), (len(sizes), len(self._sketch)))
+        totals, pairs = ((members @ self._left) * (members @ self._right)).sum(axis=1) - sizes, sizes * (sizes - 1)
+        return np.divide(totals, pairs, out=np.full(len(sizes), np.inf), where=pairs > 0)[groups]
