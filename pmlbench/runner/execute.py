@@ -62,6 +62,12 @@ def attempt(job: Job, execution: Execution, device: str, loader: Loader) -> str 
     return None
 
 
+def load_ahead(job: Job, loader: Loader) -> None:
+    """Load and digest what runs share, so that each fork of this process need not."""
+    source_digest(methods.get(job.spec.variant.method))  # which notes the code that this process has
+    _ = loader.dataset(job.data).digest
+
+
 def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, InputError | TrainingError) else f"{type(error).__name__}: {error}"
 

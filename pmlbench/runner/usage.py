@@ -15,7 +15,11 @@ import torch
 
 import pmlbench
 from pmlbench.blocks.devices import describe
+from pmlbench.deep.method import DeepMethod
+from pmlbench.method import Method
+from pmlbench.runner.accelerators import accelerators_of, declares_accelerators
 from pmlbench.runner.job import Execution
+from pmlbench.runner.source_code import is_built_in
 from pmlbench.training.termination import termination
 
 DETERMINISTIC_CUBLAS = "CUBLAS_WORKSPACE_CONFIG", ":4096:8"  # a variable that is read when CUDA starts
@@ -45,6 +49,13 @@ def _set_algorithms(deterministic: bool, benchmark: bool) -> None:
     if deterministic != torch.are_deterministic_algorithms_enabled():  # setting it imports the compiler, for seconds
         torch.use_deterministic_algorithms(deterministic)
     torch.backends.cudnn.benchmark = benchmark
+
+
+def may_use_optimizer(method: type[Method]) -> bool:
+    """Return whether a method may make one of torch's optimisers. A plugin whose files never reach torch does not."""
+    if is_built_in(method):
+        return issubclass(method, DeepMethod)
+    return declares_accelerators(method) or bool(accelerators_of(method))
 
 
 def start_measuring_memory(device: torch.device | None = None) -> None:

@@ -48,11 +48,11 @@ def worker(*, wanted: bool = True) -> Iterator[None]:
     A fork is safe only before torch has started threads or a GPU, so it happens only if torch is not yet imported.
     """
     from pmlbench.runner.job import CAN_FORK
+    from pmlbench.runner.workers.worker import import_runner
 
     if wanted and CAN_FORK and "torch" not in sys.modules:
         gc.disable()  # imports make no garbage, but collecting would go through their objects again and again
-        import pmlbench.runner.execute  # noqa: F401
-
+        import_runner()
         gc.freeze()
         gc.enable()
         _waiting.append(SpareWorker())

@@ -1,19 +1,24 @@
 """A worker process: it takes jobs from its parent one at a time, and imports torch once for all of them.
 
-A plugin may leak memory or change a global setting, so the process that ran one serves no other job. Where forking
-is safe, the worker forks a fresh server, which need not import torch again. Elsewhere, its parent replaces it.
+A plugin may leak memory or change a global setting, so the process that ran one serves no other job. On Linux, the
+worker forks a server, which loads the plugins and the data, and forks once more for each job of a plugin. A server that
+cannot safely fork does that job itself, and the worker forks a new server. Elsewhere, the parent replaces the worker.
 """
 
 import faulthandler
+import gc
 import json
 import mmap
 import os
+import pkgutil
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib import import_module
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from pmlbench import progress
@@ -25,34 +30,50 @@ from pmlbench.store.folder import LOG, Store
 def main(parent: Connection) -> None:
     faulthandler.enable()
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm's notice of a time limit is for the parent
-    import pmlbench.runner.execute  # noqa: F401
-
+    import_runner()
     with suppress(EOFError, ConnectionError):
         execution, device = Execution.model_validate_json(parent.recv_bytes()), parent.recv_bytes().decode()
-        (_serve_in_forks if CAN_FORK else serve)(parent, execution, device)
+        serving = partial(serve, parent, execution, device)
+        while CAN_FORK:
+            _in_a_fork(serving)
+            _import_compiler()  # or each further server would
+        serving()
 
 
-def _serve_in_forks(parent: Connection, execution: Execution, device: str) -> None:
-    finished = mmap.mmap(-1, 1)  # shared with the server, since a plugin may exit with any status
-    while True:
-        if execution.plugins or finished[0]:  # several servers would each import it
-            _import_compiler()
-        finished[0] = False
-        if (server := os.fork()) == 0:
-            serve(parent, execution, device)
-            finished[0] = True
-            os._exit(0)
-        # The server may first save a checkpoint, and the parent must not take this process's end for the server's.
-        signal.signal(signal.SIGTERM, partial(_pass_on, server))
-        status = os.waitstatus_to_exitcode(os.waitpid(server, 0)[1])
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        if not finished[0]:
-            _end_like(status)
+def import_runner() -> None:
+    """Import once what every fork needs. Entry points are left out, since their code may start threads or a GPU."""
+    import_module("pmlbench.runner.execute")
+    for package in ("pmlbench.methods", "pmlbench.datasets"):
+        for module in pkgutil.iter_modules(import_module(package).__path__, f"{package}."):
+            import_module(module.name)
 
 
-def _pass_on(process: int, number: int, _: object) -> None:
-    with suppress(ProcessLookupError):
-        os.kill(process, number)
+def _in_a_fork(work: Callable[[], None]) -> None:
+    """Do the work in a copy of this process, and wait for it. If the copy dies, this process dies in the same way."""
+    finished = mmap.mmap(-1, 1)  # shared with the copy, since a plugin may exit with any status
+    if (child := os.fork()) == 0:
+        gc.freeze()  # or collecting would copy the memory of every inherited object
+        work()
+        finished[0] = True
+        os._exit(0)
+    received = []
+
+    def pass_on(number: int, _: object) -> None:
+        received.append(number)
+        with suppress(ProcessLookupError):
+            os.kill(child, number)
+
+    # The copy may first save a checkpoint, and the parent must not take this process's end for the copy's.
+    previous = signal.signal(signal.SIGTERM, pass_on)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    signal.signal(signal.SIGTERM, previous)
+    if received or not finished[0]:
+        _end_like(status)
+
+
+def _threads_and_files() -> set[Path]:
+    """A fork would lack this process's other threads, and share its open files. A GPU in use has both."""
+    return {*Path("/proc/self/task").iterdir(), *Path("/proc/self/fd").iterdir()}
 
 
 def _import_compiler() -> None:
@@ -62,7 +83,7 @@ def _import_compiler() -> None:
 
 
 def _end_like(status: int) -> None:
-    """End as the server did, so that the parent can say how."""
+    """End as the child did, so that the parent can say how."""
     if status < 0:
         faulthandler.disable()
         with suppress(OSError):  # SIGKILL has no handler
@@ -72,11 +93,10 @@ def _end_like(status: int) -> None:
 
 
 def serve(parent: Connection, execution: Execution, device: str) -> None:
-    """Carry out jobs, up to and including the first one of a plugin's method."""
-    from pmlbench.deep.method import DeepMethod
+    """Carry out jobs, up to and including the first one of a plugin's method for which this process cannot fork."""
     from pmlbench.problem.loader import Loader
-    from pmlbench.runner import plugins
-    from pmlbench.runner.execute import attempt, describe
+    from pmlbench.runner import plugins, usage
+    from pmlbench.runner.execute import attempt, describe, load_ahead
 
     def tell(event: str, *details: Any) -> None:
         parent.send_bytes(json.dumps([event, *details]).encode())
@@ -89,7 +109,15 @@ def serve(parent: Connection, execution: Execution, device: str) -> None:
         finally:
             tell("task-ended")
 
-    loaded, loader = False, Loader()
+    def carry_out(job: Job) -> None:
+        try:
+            with progress.shown_by(display):
+                cause = attempt(job, execution, device, loader)
+        except Exception as error:
+            cause = describe(error)
+        tell("ended", cause)
+
+    loaded, loader, at_start = False, Loader(), _threads_and_files() if CAN_FORK else None
     while True:
         job = Job.model_validate_json(parent.recv_bytes())
         try:
@@ -100,18 +128,19 @@ def serve(parent: Connection, execution: Execution, device: str) -> None:
             if not _knows(job):
                 tell("unknown")
                 continue
-            if (
-                not job.built_in
-                or execution.deterministic
-                or issubclass(methods.get(job.spec.variant.method), DeepMethod)
-            ):
+            if execution.deterministic or usage.may_use_optimizer(methods.get(job.spec.variant.method)):
                 _import_compiler()
             tell("started")
-            with progress.shown_by(display):
-                cause = attempt(job, execution, device, loader)
         except Exception as error:
-            cause = describe(error)
-        tell("ended", cause)
+            tell("ended", describe(error))
+        else:
+            if not job.built_in:
+                with suppress(Exception, SystemExit), progress.shown_by(display):  # the run will meet the same error
+                    load_ahead(job, loader)
+                if CAN_FORK and _threads_and_files() == at_start:
+                    _in_a_fork(partial(carry_out, job))
+                    continue
+            carry_out(job)
         if not job.built_in:
             return
 
