@@ -1,4 +1,4 @@
-"""For a machine that others use too: PYTHONPATH=tests/benchmarks, and --benchmark-timer=clocks.cpu_seconds."""
+"""A clock that other work does not move. Give it to a `benchmark` mark, or as --benchmark-timer=clocks.cpu_seconds."""
 
 import resource
 import time

@@ -13,13 +13,14 @@ RATIOS = pytest.StashKey[list]()
 
 @pytest.fixture
 def timer(request):
-    """The clock that --benchmark-timer names, so that a reference is timed by it too."""
-    return pkgutil.resolve_name(request.config.getoption("benchmark_timer"))
+    """The clock of the test's `benchmark` mark, or else of --benchmark-timer, which times a reference too."""
+    marked = (mark := request.node.get_closest_marker("benchmark")) and mark.kwargs.get("timer")
+    return marked or pkgutil.resolve_name(request.config.getoption("benchmark_timer"))
 
 
 @pytest.fixture
 def report_ratio(benchmark, request):
-    """Put in the closing summary how many times as fast ours is, beside the least ratio that the project aims for."""
+    """Put in the closing summary how many times as fast ours is, and fail if that is below the target."""
 
     def report(what, seconds, reference_seconds, target):
         ratio = reference_seconds / seconds
@@ -30,6 +31,7 @@ def report_ratio(benchmark, request):
         )
         print(line)  # with --capture=no, a session that is killed keeps it
         request.config.stash.setdefault(RATIOS, []).append(line)
+        assert ratio >= target, line
         return ratio
 
     return report
@@ -37,7 +39,7 @@ def report_ratio(benchmark, request):
 
 @pytest.fixture
 def compare(benchmark, timer, report_ratio):
-    """Time `ours` beside `reference` in this run, and report and return how many times as fast ours is."""
+    """Time `ours` beside `reference` in this run, and return how many times as fast ours is, or fail."""
 
     def measure(ours, reference, *, what, target, rounds=3, warm_up=True):
         if warm_up:

@@ -1,3 +1,4 @@
+import time
 from itertools import count
 
 import numpy as np
@@ -66,6 +67,7 @@ def test_bce_on_sparse_rows(compare, benchmark, shared):
     assert abs(np.mean(maps["sparse"]) - np.mean(maps["dense"])) < 2 * np.std(maps["dense"], ddof=1)
 
 
+@pytest.mark.benchmark(timer=time.perf_counter)  # workers save waiting, and no processor time
 def test_two_workers(compare):
     stores, threads = count(), torch.get_num_threads()
 

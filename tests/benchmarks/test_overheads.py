@@ -6,9 +6,12 @@ import sys
 
 import numpy as np
 import pytest
+from clocks import cpu_seconds
 
 import pmlbench
 from pmlbench.training.checkpointer import Checkpointer
+
+pytestmark = pytest.mark.benchmark(timer=cpu_seconds)
 
 
 def test_one_ridge_run_from_the_shell(compare, shared):

@@ -1,8 +1,13 @@
 from pathlib import Path
 
+import pytest
+from clocks import cpu_seconds
+
 from pmlbench.report.render import Rendering, write_board
 
 from builders import study
+
+pytestmark = pytest.mark.benchmark(timer=cpu_seconds)
 
 
 def test_a_board_of_ten_times_the_methods(compare):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from clocks import cpu_seconds
 
 import pmlbench
 from pmlbench.data.images import ImageFiles
@@ -13,6 +14,8 @@ from pmlbench.deep.inputs import ImageRows, TokenRows
 
 from builders import record, stored
 from plain_loader import write_photos
+
+pytestmark = pytest.mark.benchmark(timer=cpu_seconds)
 
 LINEAR = 10 / 11  # at most eleven times the time
 
