@@ -9,6 +9,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import torch
+from sklearn.preprocessing import StandardScaler
 
 import pmlbench
 from pmlbench.blocks import reuse
@@ -22,7 +23,7 @@ from pmlbench.method import Method
 from pmlbench.problem.loader import Loader
 from pmlbench.problem.prepare import Form, prepare
 from pmlbench.protocol.predictions import Predictions
-from pmlbench.protocol.splits import Split, Truth
+from pmlbench.protocol.splits import Split, Truth, groups_of
 from pmlbench.protocol.text_features import SentenceEncoder
 from pmlbench.registry import create, methods
 from pmlbench.runner import plugins, usage
@@ -65,7 +66,9 @@ def attempt(job: Job, execution: Execution, device: str, loader: Loader) -> str 
 def load_ahead(job: Job, loader: Loader) -> None:
     """Load and digest what runs share, so that each fork of this process need not."""
     source_digest(methods.get(job.spec.variant.method))  # which notes the code that this process has
-    _ = loader.dataset(job.data).digest
+    data = loader.dataset(job.data)
+    _ = data.digest, groups_of(data, job.spec.problem)
+    StandardScaler().fit([[0.0]])  # scikit-learn's first fit reads the entry points of every installed package
 
 
 def describe(error: BaseException) -> str:

@@ -75,7 +75,8 @@ def test_memory_for_images_does_not_grow_with_their_number(tmp_path):
 
     decode_and_fit(1)  # the first fit imports parts of torch
 
-    assert peak_bytes(lambda: decode_and_fit(100)) < 1.2 * peak_bytes(lambda: decode_and_fit(10))
+    # Decoding holds up to two blocks of images, so the smaller set must fill two.
+    assert peak_bytes(lambda: decode_and_fit(200)) < 1.2 * peak_bytes(lambda: decode_and_fit(20))
 
 
 @pytest.fixture(scope="module")

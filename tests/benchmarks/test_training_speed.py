@@ -1,4 +1,5 @@
 import copy
+import time
 
 import numpy as np
 import pytest
@@ -76,6 +77,7 @@ def second_phase(inputs, precision):
     return loop, stepper
 
 
+@pytest.mark.benchmark(timer=time.perf_counter)  # processor time would miss the loader's workers, which never end
 def test_augmented_batches(compare, photos):
     pixels, loader, draws = ImageFiles(photos).decoded(224), plain_loader(photos, "strong"), np.random.default_rng(0)
 
