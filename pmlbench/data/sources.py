@@ -134,7 +134,7 @@ def load_dataset(name: str | Path, options: DataOptions) -> Dataset:
     ungrouped = options.table.group is not None and means_none(Path(options.table.group))
     if ungrouped:
         options = replace(options, table=replace(options.table, group=None))
-    if isinstance(name, str) and (is_named(name, options) or not can_find(name)):
+    if isinstance(name, str) and (is_named(name, options) or not (can_find(name) or locate(name, options).exists())):
         source = sources.get(name)
         data = source().load(options)
         if options.table.group is not None and data.groups is None:

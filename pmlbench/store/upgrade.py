@@ -1,4 +1,4 @@
-"""Loading an entry of any format, so that no other module needs to know of the earlier ones."""
+"""Loading an entry of any format, with what an earlier format lacks filled in."""
 
 from dataclasses import fields
 from functools import lru_cache

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import pmlbench
 from pmlbench.registry import methods
@@ -104,4 +105,14 @@ def test_a_rerun_finds_its_data_from_the_origin_and_reads_no_flags(cli, features
     Store("runs").keep(run.model_copy(update={"arguments": ("--dataset=other.csv",)}))
 
     assert str(moved.parent) not in Path("runs", run.spec.id, "record.json").read_text()
+    assert "1 run trained again" in cli("verify", "--rerun", 1, "--data-root", "data").out
+
+
+def test_a_folder_of_images_is_found_under_the_data_root(cli):
+    Path("data/shots").mkdir(parents=True)
+    for row in range(20):
+        Image.new("L", (16, 16), 12 * row).save(f"data/shots/{row}.png")
+    Path("data/shots/tags.csv").write_text("file,a,b\n" + "".join(f"{row}.png,1,{row % 2}\n" for row in range(20)))
+    pmlbench.run(dataset="data/shots", backbone="random-patches", method="ridge", noise="none", seeds=1, debug=True)
+
     assert "1 run trained again" in cli("verify", "--rerun", 1, "--data-root", "data").out
