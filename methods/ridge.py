@@ -4,14 +4,20 @@ Hoerl and Kennard, 1970: https://doi.org/10.1080/00401706.1970.10488634
 """
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+import torch
+from scipy.sparse import issparse
 
 import pmlbench
-from pmlbench.blocks.least_squares import LeastSquares
+from pmlbench.blocks.krylov import SparseRidge
+from pmlbench.blocks.least_squares import LeastSquares, strengths_around
 from pmlbench.blocks.linear import LinearMethod
 from pmlbench.blocks.types import Auto, Positive
+
+LARGE = 2000  # rows and features; up to here, the exact solution takes a few seconds at most
+_SINGLE_SHARE = 0.9  # with fewer groups than this share of the rows, one row of each is too few to choose λ
 
 
 @pmlbench.register("ridge")
@@ -38,28 +44,53 @@ class Ridge(LinearMethod):
 }""",
         year=1970,
         family="shallow",
-        cost="O(ndm + m³ + ndC), where m = min(n, d)",
+        cost="O(ndm + m³ + ndC), where m = min(n, d); on large sparse features, linear in their entries and in C",
         checked="scikit-learn's RidgeCV",
         differences=(
             "All labels share one strength: of 33 values around the mean eigenvalue of XᵀX, the one with the least "
             "squared leave-one-out error against the candidates.",
+            "On sparse features with over 2,000 rows and columns, it solves by conjugate gradients on the CPU, and "
+            "estimates that error by generalised cross-validation.",
             "Probabilities are the scores clipped to [0, 1].",
         ),
     )
     search_space = {"multiplier": pmlbench.LogUniform(0.25, 4)}
     accepts_sparse = True
+    added_later = {"solver": "exact"}
 
     strength: Positive | Auto = "auto"  # "auto" is the leave-one-out choice
     multiplier: Positive = 1.0  # λ = multiplier × strength
+    solver: Literal["by-size", "exact"] = "by-size"  # "by-size" takes conjugate gradients for large sparse features
+
+    @classmethod
+    def size_settings(cls, rows: int, features: int) -> dict[str, Any]:
+        return {} if min(rows, features) > LARGE else {"solver": "exact"}
 
     def fit(self, features: Any, candidates: Any, *, groups: Any = None) -> Self:
         features, candidates = self.begin_fit(features, candidates)
-        problem = LeastSquares(self.design(features), candidates)
-        strength = problem.leave_one_out_strength(groups) if self.strength == "auto" else self.strength
-        self.strength_ = self.multiplier * strength
+        if self._iterates(features, groups):
+            self._fit_iteratively(features, candidates, groups)
+        else:
+            problem = LeastSquares(self.design(features), candidates)
+            strength = problem.leave_one_out_strength(groups) if self.strength == "auto" else self.strength
+            self.strength_ = self.multiplier * strength
+            self.keep_model(problem.design, problem.ridge_weights(self.strength_), problem.bias)
         self.log(strength=self.strength_)
-        self.keep_model(problem.design, problem.ridge_weights(self.strength_), problem.bias)
         return self
+
+    def _iterates(self, features: Any, groups: Any) -> bool:
+        is_plain = self.solver == "by-size" and not self.standardize and self.intercept == "free"
+        is_large = issparse(features) and min(features.shape) > LARGE
+        return is_plain and is_large and (groups is None or len(np.unique(groups)) >= _SINGLE_SHARE * len(groups))
+
+    def _fit_iteratively(self, features: Any, candidates: Any, groups: Any) -> None:
+        problem, strength = SparseRidge(features, candidates), self.strength
+        if strength == "auto":  # a row's copies would vouch for it, so one row of each group chooses λ
+            rows = None if groups is None else np.unique(groups, return_index=True)[1]
+            single = problem if rows is None else SparseRidge(features[rows], candidates[rows])
+            strength = single.best_strength(strengths_around(problem.mean_eigenvalue, torch.device("cpu")).numpy())
+        self.strength_ = self.multiplier * strength
+        self.coef_, self.intercept_ = problem.solve(self.strength_)
 
 
 @pmlbench.register("ridge-clean")

@@ -165,6 +165,11 @@ class Method(ClassifierMixin, BaseEstimator):
         # It has scaled a table as --scaling asks, and a method must not undo that choice.
         return {"standardize": False} if track == "tabular" and "standardize" in cls.__dataclass_fields__ else {}
 
+    @classmethod
+    def size_settings(cls, rows: int, features: int) -> dict[str, Any]:
+        """Return the hyper-parameters that the runner gives on a data set of this size. Images have 0 features."""
+        return {}
+
     @property
     def is_oracle(self) -> bool:
         """Whether these settings need clean training labels. An oracle is marked, and takes no rank."""

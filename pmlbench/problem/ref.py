@@ -24,7 +24,9 @@ class DataRef(BaseModel, frozen=True):
         """Return a reference that finds the same files from any folder."""
         path, test_file = Path(self.dataset), self.options.table.test_file
         is_file = path.exists() and not is_named(self.dataset, self.options)
-        test_file = test_file.absolute() if test_file and test_file.is_file() and not means_none(test_file) else test_file
+        test_file = (
+            test_file.absolute() if test_file and test_file.is_file() and not means_none(test_file) else test_file
+        )
         return self._at(
             str(path.absolute()) if is_file else self.dataset, test_file, self.options.data_root().absolute()
         )

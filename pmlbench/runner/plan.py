@@ -5,6 +5,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -125,7 +126,7 @@ def _runnable(suite: Suite, name: str, data: Dataset) -> list[Configuration]:
         )
     if oracles:
         logger.warning("%s has no clean training labels, so it runs without %s.", data.name, ", ".join(oracles))
-    return [one for one in every if one.name not in oracles]
+    return [replace(one, sized=one.method.size_settings(*size_of(data))) for one in every if one.name not in oracles]
 
 
 def _warm_up_key(spec: Spec, method: Method, source: str) -> str | None:

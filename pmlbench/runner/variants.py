@@ -29,6 +29,7 @@ class Configuration:
     fixed: dict[str, Any] = field(default_factory=dict)
     sweep: dict[str, Any] = field(default_factory=dict)
     grid: dict[str, list[Any]] = field(default_factory=dict)  # from --tune, in place of the method's own search
+    sized: dict[str, Any] = field(default_factory=dict)  # the method's `size_settings` for the data set
 
     def answers_to(self, scope: str) -> bool:
         scopes = {"", self.name.lower(), self.method.name.lower(), *[DEEP] * (self.method.takes == "tokens")}
@@ -41,11 +42,11 @@ class Configuration:
 
     def given(self, track: Track, seed: int = 0, trial: int = 0) -> dict[str, Any]:
         """Return the hyper-parameters that a trial passes to the method."""
-        method = self.method
+        method, usual = self.method, self.method.track_settings(track) | self.sized
         if self.grid:
-            return dict(_plain(method.track_settings(track) | self.fixed | grid_trial(self.grid, trial)))
+            return dict(_plain(usual | self.fixed | grid_trial(self.grid, trial)))
         tried = search_trial(method.name, on_track(method.search_space, track), method.early_trials, seed, trial)
-        return dict(_plain(method.track_settings(track) | tried | self.fixed))
+        return dict(_plain(usual | tried | self.fixed))
 
     def variant(self, track: Track) -> Variant:
         space = {

@@ -1,0 +1,82 @@
+"""Ridge regression on large sparse rows, against scikit-learn's exact solutions."""
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array, random_array
+from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.preprocessing import normalize
+
+import pmlbench
+from pmlbench.blocks.krylov import SparseRidge
+from pmlbench.runner.plan import plan
+from pmlbench.runner.suite import load_suite
+
+
+def texts(rows, terms, signal):
+    """Rows whose terms have Zipf's frequencies, and five labels that they predict as strongly as `signal` says."""
+    draws = np.random.default_rng(0)
+    features = csr_array(
+        normalize(random_array((rows, terms), density=0.05, rng=draws) / np.sqrt(1 + np.arange(terms)))
+    )
+    scores = features @ draws.normal(size=(terms, 5))
+    logits = signal * (scores - scores.mean(axis=0)) / scores.std(axis=0)
+    return features, (logits + draws.logistic(size=logits.shape) > 1).astype(int)
+
+
+@pytest.mark.parametrize("shape", [(600, 900), (1200, 300)])
+@pytest.mark.parametrize("signal", [0, 2, 30])
+def test_its_strength_is_as_good_as_that_of_exact_leave_one_out(shape, signal):
+    features, labels = texts(*shape, signal)
+    problem = SparseRidge(features, labels)
+    strengths = problem.mean_eigenvalue * np.logspace(-4, 4, 33)
+
+    chosen = problem.best_strength(strengths)
+
+    errors = RidgeCV(strengths, store_cv_results=True).fit(features.toarray(), labels).cv_results_.mean(axis=(0, 1))
+    assert errors[strengths == chosen] < 1.01 * errors.min()
+
+
+@pytest.mark.parametrize("strength", [0.05, 3])
+def test_its_solution_is_the_exact_one_for_constant_labels_too(strength):
+    features, labels = texts(300, 500, 3)
+    labels[:, 0], labels[:, 1] = 0, 1
+
+    coefficients, intercepts = SparseRidge(features, labels).solve(strength)
+
+    expected = Ridge(strength).fit(features.toarray(), labels).predict(features.toarray())
+    np.testing.assert_allclose(features @ coefficients.T + intercepts, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("copies", [0, 40])
+def test_ridge_iterates_on_large_sparse_rows_and_scores_as_the_exact_one(copies, monkeypatch):
+    features, labels = texts(700, 600, 4)
+    rows = np.r_[:500, :copies]
+    keywords = {"groups": rows} if copies else {}
+    exact = pmlbench.create("ridge", standardize=False).fit(features[rows], labels[rows], **keywords)
+    monkeypatch.setattr("pmlbench.methods.ridge.LARGE", 100)
+    monkeypatch.setattr("pmlbench.methods.ridge.LeastSquares", None)
+
+    iterated = pmlbench.create("ridge", standardize=False).fit(features[rows], labels[rows], **keywords)
+
+    held_out = features[500:], labels[500:]
+    assert iterated.score(*held_out) == pytest.approx(exact.score(*held_out), abs=0.01)
+
+
+@pytest.mark.parametrize("features", [csr_array((30, 40)), csr_array(np.ones((30, 40)))])
+@pytest.mark.parametrize("labels", [np.zeros((30, 2), int), np.eye(30, 2, dtype=int)])
+def test_rows_that_say_nothing_give_each_labels_share(features, labels):
+    problem = SparseRidge(features, labels)
+
+    coefficients, intercepts = problem.solve(problem.best_strength(problem.mean_eigenvalue * np.logspace(-4, 4, 33)))
+
+    np.testing.assert_allclose(features @ coefficients.T + intercepts, labels.mean(axis=0) + 0 * labels, atol=1e-4)
+
+
+@pytest.mark.parametrize(("large", "same_name"), [(8, True), (7, False)])
+def test_only_a_run_that_may_iterate_has_another_name_than_the_exact_one(table_file, monkeypatch, large, same_name):
+    monkeypatch.setattr("pmlbench.methods.ridge.LARGE", large)  # the table has 8 features
+    flags = {"dataset": [str(table_file)], "method": ["ridge"], "noise": ["none"], "seeds": 1}
+
+    (usual,), (exact,) = (plan(load_suite(None, **flags, set=given)) for given in ({}, {"solver": "exact"}))
+
+    assert (usual.spec.id == exact.spec.id, "solver" in exact.spec.parameters) == (same_name, False)
