@@ -7,10 +7,11 @@ import torch
 from scipy.sparse import csr_array, hstack, issparse
 from sklearn.preprocessing import normalize
 from sklearn.utils import gen_batches
-from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from sklearn.utils.extmath import row_norms
 
 from pmlbench.arrays import Floats, Indices
 from pmlbench.blocks.cross_fitting import UnitRows
+from pmlbench.protocol.preprocessing import dense
 
 _PSEUDO_FEATURES, _TINY = 8, 1e-12  # as in `UnitRows`, which takes no sparse rows
 CLOSE = 0.9
@@ -20,7 +21,7 @@ _BLOCK_ROWS = 128
 
 
 class Directions:
-    """Rows [n, d], centred, padded and scaled to length 1. Their cosines are `_left @ _right.T`.
+    """Rows [n, d], centred, padded and scaled to length 1. Their cosines are `_rows[:, _order] @ _rows.T`.
 
     The padding is one more feature, as large as a few average ones. With it, a row's length tells in its direction.
     """
@@ -34,15 +35,17 @@ class Directions:
             squares = (row_norms(rows, squared=True) + 2 * shifts).clip(min=0)
             padding = _PSEUDO_FEATURES * squares.mean() / len(mean) + _TINY
             sketch = rows @ projection[:-1] + np.r_[-mean, padding**0.5] @ projection
-            scales = (squares + padding)[:, None] ** -0.5
-            rows, ends = rows * scales, scales * np.c_[np.ones(len(shifts)), shifts + padding / 2]
-            self._left, self._right = (hstack([rows, csr_array(end)], format="csr") for end in (ends, ends[:, ::-1]))
+            scales = (squares + padding) ** -0.5
+            rows.data *= scales.repeat(np.diff(rows.indptr))
+            ends = np.c_[scales, scales * (shifts + padding / 2)]
+            self._rows = hstack([rows, csr_array(ends)], format="csr")
+            self._order: Indices | slice = np.r_[: len(mean), -1, -2]  # a row's scale meets the other row's shift
         else:
             rows = torch.from_numpy(features)
             unit = UnitRows(rows.shape[1]).fit(rows)
             rows = torch.cat([rows - unit.mean, unit.padding.sqrt().expand(len(rows), 1)], dim=1)
-            self._left = self._right = rows.div_(rows.norm(dim=1, keepdim=True)).numpy()
-            sketch = self._left @ projection
+            self._rows, self._order = rows.div_(rows.norm(dim=1, keepdim=True)).numpy(), slice(None)
+            sketch = self._rows @ projection
         self._sketch = normalize(sketch).astype(np.float32)
 
     def close_pairs(self, neighbors: int) -> tuple[Indices, Indices, Floats]:
@@ -53,7 +56,7 @@ class Directions:
             np.fill_diagonal(maybe[:, block], False)
             if maybe.any():
                 rows, columns = block.start + np.flatnonzero(maybe.any(axis=1)), np.flatnonzero(maybe.any(axis=0))
-                cosines = safe_sparse_dot(self._left[rows], self._right[columns].T, dense_output=True)
+                cosines = dense(self._rows[rows])[:, self._order] @ self._rows[columns].T
                 cosines[np.intersect1d(rows, columns, assume_unique=True, return_indices=True)[1:]] = -1
                 best, places = (part.numpy() for part in torch.from_numpy(cosines).topk(min(neighbors, len(columns))))
                 close = np.nonzero(best > CLOSE)
@@ -65,5 +68,6 @@ class Directions:
         """Return for each of `rows` the mean cosine between two of them in its group, or infinity if it is alone."""
         sizes = np.bincount(groups)
         members = csr_array((np.ones(len(rows), np.float32), (groups, rows)), (len(sizes), len(self._sketch)))
-        totals, pairs = ((members @ self._left) * (members @ self._right)).sum(axis=1) - sizes, sizes * (sizes - 1)
+        sums = members @ self._rows
+        totals, pairs = (sums[:, self._order] * sums).sum(axis=1) - sizes, sizes * (sizes - 1)
         return np.divide(totals, pairs, out=np.full(len(sizes), np.inf), where=pairs > 0)[groups]

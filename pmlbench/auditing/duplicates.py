@@ -26,9 +26,9 @@ def near_duplicates(features: Any, given: Indices | None, folds: int) -> Indices
     the model. If that group is a chain, which passes the bar link by link and not on average, it rises in every chain.
     The `given` groups [n] stay whole. The bar also rises where links between them make a group larger than a fold.
     """
-    directions = Directions(features)
-    pairs, (firsts, copies) = directions.close_pairs(_NEIGHBORS), _distinct(features)
-    size = len(firsts)
+    firsts, copies = _distinct(features)
+    directions, size = Directions(features), len(firsts)
+    pairs = directions.close_pairs(_NEIGHBORS)
     bars, alike = np.full(size, CLOSE), np.zeros(size, bool)
     groups = _linked(*pairs, copies, bars)
     for gap in _GAPS:

@@ -22,7 +22,7 @@ class TermCounts:
     terms: list[list[str]]
     counts: list[csr_array]
 
-    def __getitem__(self, rows: Indices) -> "TermCounts":
+    def __getitem__(self, rows: Indices | slice) -> "TermCounts":
         return TermCounts(self.terms, [counts[rows] for counts in self.counts])
 
     def of(self, kind: int, vocabulary: Sequence[str]) -> csr_array:
@@ -63,4 +63,6 @@ def _tally(rows: Iterable[list[str]]) -> tuple[list[str], csr_array]:
 
 def _common(terms: list[str], counts: csr_array, fewest_rows: int) -> tuple[list[str], csr_array]:
     kept = sorted(np.flatnonzero(np.bincount(counts.indices) >= fewest_rows).tolist(), key=terms.__getitem__)
-    return [terms[column] for column in kept], counts[:, kept].tocsc().tocsr()  # which sorts each row
+    counts = counts[:, kept]
+    counts.sort_indices()
+    return [terms[column] for column in kept], counts

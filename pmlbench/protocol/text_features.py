@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array, hstack, vstack
 
 from pmlbench.arrays import Floats
 from pmlbench.data import cache
@@ -26,6 +26,7 @@ TFIDF = "tfidf"
 _MOST_TERMS = 5000  # of each kind, so that methods which need dense features can run too
 MOST_FEATURES = 2 * _MOST_TERMS
 _BLOCK_ROWS = 256
+_WEIGHTED_ROWS = 8192  # at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +40,13 @@ class TfIdf:
     def __call__(self, texts: Sequence[str] | TermCounts) -> csr_array:
         """Return the features of texts, or of rows of the counts that were fitted on."""
         from sklearn.preprocessing import normalize
+        from sklearn.utils import gen_batches
 
         if not isinstance(texts, TermCounts):
             texts = count_terms(composed(texts) if self.composes else texts)
+        size = texts.counts[0].shape[0]
+        if size > _WEIGHTED_ROWS:  # the steps in float64 would take several times the result's memory
+            return vstack([self(texts[block]) for block in gen_batches(size, _WEIGHTED_ROWS)], format="csr")
         parts = []
         for kind, (terms, weights) in enumerate(zip(self.vocabularies, self.weights, strict=True)):
             if terms:

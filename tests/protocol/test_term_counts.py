@@ -36,7 +36,8 @@ def test_counts_are_scikit_learns(texts, fewest_rows):
         assert terms == counter.get_feature_names_out().tolist()
 
 
-def test_features_from_the_counts_of_all_rows_are_fitted_on_the_given_rows_alone(texts):
+def test_features_from_the_counts_of_all_rows_are_fitted_on_the_given_rows_alone(texts, monkeypatch):
+    monkeypatch.setattr(text_features, "_WEIGHTED_ROWS", 16)
     fitted, others = np.arange(20, 0, -1), np.arange(21, 60)
     plain = [TfidfVectorizer(**kind, min_df=2, sublinear_tf=True).fit(texts[fitted]) for kind in KINDS]
 
