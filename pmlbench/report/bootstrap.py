@@ -10,7 +10,7 @@ from pmlbench.arrays import Binary, Floats, Indices
 from pmlbench.metrics.calibration import brier_score, expected_calibration_error
 from pmlbench.metrics.ranking import instance_ranking, mean_average_precision
 from pmlbench.metrics.summary import evaluate
-from pmlbench.metrics.thresholded import FIXED_THRESHOLD, TOP_K, estimate_threshold, thresholded_metrics, top_k
+from pmlbench.metrics.thresholded import FIXED_THRESHOLD, TOP_K, thresholded_metrics, top_k
 from pmlbench.store.scores import Scores
 
 RESAMPLES = 1000
@@ -65,6 +65,6 @@ def _predictions(run: Scores, key: str, scores: Floats, probabilities: Floats) -
     name, _, rule = key.rpartition("_")
     if rule == f"top{TOP_K}":
         return name, top_k(scores)
-    if rule == "estimated" and run.fit_scores is not None:
-        return name, (scores >= estimate_threshold(run.train_candidates[run.fit_rows], run.fit_scores)).astype(np.int32)
+    if rule == "estimated" and (threshold := run.abridged().threshold) is not None:
+        return name, (scores >= float(threshold)).astype(np.int32)
     return key, (probabilities >= FIXED_THRESHOLD).astype(np.int32)

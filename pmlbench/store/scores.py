@@ -20,11 +20,17 @@ from pmlbench.protocol.splits import Split, Truth
 from pmlbench.store.record import Bins, Measurements, Rows
 
 _DIGITS = 10  # beyond these, sums differ between processors
+_MOST_FIT_PAIRS = 2**20  # that a score file keeps whole
+_CLIPPED = "clipped"  # in a file, the prefixes of the probabilities that are their scores clipped to [0, 1]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Scores:
-    """Matrices have a column a label. `fit_*` have a row for each of `fit_rows`, `validation_*` for the others."""
+    """Matrices have a column a label. `fit_*` have a row for each of `fit_rows`, `validation_*` for the others.
+
+    A run with over 2²⁰ fitted pairs keeps `threshold` and `candidate_*` in place of `fit_scores` and
+    `fit_probabilities`, and `validation_*` in float32.
+    """
 
     scores: Floats  # of the test rows
     probabilities: Floats
@@ -35,6 +41,9 @@ class Scores:
     fit_rows: Indices  # positions among the training rows
     fit_scores: Floats | None = None
     fit_probabilities: Floats | None = None
+    threshold: Floats | None = None  # what `estimate_threshold` gave on the fitted rows
+    candidate_scores: Floats | None = None  # a vector: those of the fitted rows' candidates, row by row
+    candidate_probabilities: Floats | None = None
     validation_scores: Floats | None = None
     validation_probabilities: Floats | None = None
     # The post-hoc map, or an empty array where the method keeps its own probabilities. It is kept, since an
@@ -45,7 +54,7 @@ class Scores:
     def of(cls, split: Split, truth: Truth, predictions: Predictions) -> Self:
         """Return a run's predictions, with the truth to measure them against."""
         fit, validation = predictions.fit, predictions.validation
-        return cls(
+        whole = cls(
             scores=predictions.test.scores,
             probabilities=predictions.test.probabilities,
             labels=truth.test_labels,
@@ -58,6 +67,21 @@ class Scores:
             validation_scores=None if validation is None else validation.scores,
             validation_probabilities=None if validation is None else validation.probabilities,
         )
+        return whole.abridged() if fit is not None and fit.scores.size > _MOST_FIT_PAIRS else whole
+
+    def abridged(self) -> Self:
+        """Return these with only as much of the fitted rows' predictions as the figures need."""
+        if self.fit_scores is None or self.fit_probabilities is None:
+            return self
+        candidates = self.train_candidates[self.fit_rows]
+        return replace(
+            self,
+            threshold=np.array(estimate_threshold(candidates, self.fit_scores)),
+            candidate_scores=self.fit_scores[candidates == 1],
+            candidate_probabilities=self.fit_probabilities[candidates == 1],
+            fit_scores=None,
+            fit_probabilities=None,
+        )
 
     def calibrated(self, *, oracle: bool = False, has_probabilities: bool = True) -> Self:
         """Return these with their calibration. An oracle has seen the truth, so candidates cannot correct it."""
@@ -65,10 +89,15 @@ class Scores:
         if scores is None or probabilities is None:
             return self
         candidates = np.delete(self.train_candidates, self.fit_rows, axis=0)
-        if not has_probabilities:
-            return replace(self, calibration=fit_calibration(scores, candidates).to_array())
-        found = None if oracle else calibrate(scores, probabilities, candidates)
-        return replace(self, calibration=np.zeros(0) if found is None else found.to_array())
+        if has_probabilities:
+            found = None if oracle else calibrate(scores, probabilities, candidates)
+        else:
+            found = fit_calibration(scores, candidates)
+        # From here on they serve only a later calibration, to which a rounding far below their spread is nothing.
+        if self.threshold is not None and np.abs(scores).max() < min(1e3 * scores.std(axis=0).mean(), 1e38):
+            scores, probabilities = scores.astype(np.float32), probabilities.astype(np.float32)
+        calibration = np.zeros(0) if found is None else found.to_array()
+        return replace(self, calibration=calibration, validation_scores=scores, validation_probabilities=probabilities)
 
     def calibrated_probabilities(self) -> Floats:
         """Return those of the test rows."""
@@ -79,11 +108,25 @@ class Scores:
     @classmethod
     def load(cls, path: Path) -> Self:
         with np.load(path) as file:
-            return cls(**{field.name: file[field.name] for field in fields(cls) if field.name in file})
+            arrays = {field.name: file[field.name] for field in fields(cls) if field.name in file}
+            for prefix in file.get(_CLIPPED, ()):
+                arrays[f"{prefix}probabilities"] = arrays[f"{prefix}scores"].clip(0, 1)
+        return cls(**arrays)
 
     def to_bytes(self) -> bytes:
-        buffer = io.BytesIO()
-        np.savez_compressed(buffer, **{name: array for name, array in vars(self).items() if array is not None})
+        arrays, buffer = {name: array for name, array in vars(self).items() if array is not None}, io.BytesIO()
+        if self.threshold is not None:
+            arrays[_CLIPPED] = clipped = [
+                prefix
+                for prefix in ("", "candidate_", "validation_")
+                if f"{prefix}scores" in arrays
+                and digest_array(arrays[f"{prefix}scores"].clip(0, 1)) == digest_array(arrays[f"{prefix}probabilities"])
+            ]
+            for prefix in clipped:
+                del arrays[f"{prefix}probabilities"]
+            # Other programs read the test rows' from the file.
+            arrays.setdefault("probabilities", self.probabilities.astype(np.float32))
+        np.savez_compressed(buffer, **arrays)
         return buffer.getvalue()
 
     @property
@@ -91,13 +134,12 @@ class Scores:
         return digest_json({name: digest_array(array) for name, array in vars(self).items() if array is not None})
 
     def measure(self) -> Measurements:
-        threshold, metrics = None, {}
-        if self.fit_scores is not None and self.fit_probabilities is not None:
-            candidates = self.train_candidates[self.fit_rows]
-            threshold = estimate_threshold(candidates, self.fit_scores)
-            if self.train_labels is not None:
-                labels = self.train_labels[self.fit_rows]
-                metrics = disambiguation_metrics(labels, candidates, self.fit_scores, self.fit_probabilities)
+        brief, metrics = self.abridged(), {}
+        scores, confidences = brief.candidate_scores, brief.candidate_probabilities
+        if self.train_labels is not None and scores is not None and confidences is not None:
+            labels = self.train_labels[self.fit_rows][self.train_candidates[self.fit_rows] == 1]
+            metrics = disambiguation_metrics(labels, np.ones_like(labels), scores, confidences)
+        threshold = None if brief.threshold is None else float(brief.threshold)
         tested = evaluate(self.labels, self.scores, self.probabilities, ignored=self.ignored, threshold=threshold)
         if self.calibration is not None:
             tested |= calibrated_metrics(self.labels, self.calibrated_probabilities(), self.ignored)
