@@ -75,7 +75,9 @@ def solve(
             rates.requires_grad_(False)
             # Candidates hold the signal scaled by 1 − ρ, and posteriors hold all of it.
             ridges.use(strength * float(1 - rates().mean()) ** 2)
-        targets = evidence.posteriors(link(scores), rates())
+        targets = scores
+        for block in link.blocks(len(candidates)):
+            targets[:, block] = evidence.of_rows(block).posteriors(link(scores[:, block]), rates())
 
     head = Head(rows, link)
     head.linear.load_state_dict({"weight": weights.T, "bias": -ridges.mean @ weights})

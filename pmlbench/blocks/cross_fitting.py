@@ -14,6 +14,7 @@ _PSEUDO_FEATURES = 8
 _STRENGTHS = [2.0**power for power in range(8, -5, -1)]  # for rows of about unit length
 _LEAST_STRENGTH = 1e-5  # a row; it bounds the condition number, which a float32 factorisation needs
 _LEAST_SLACK, _TINY = 1e-5, 1e-12
+_BLOCK_LABELS = 1024  # fitted at once, to bound the memory; each label's regression is its own
 
 
 @dataclass(frozen=True)
@@ -116,11 +117,14 @@ class FoldRidges:
 
         A row that a model was fitted on has its leave-one-out score.
         """
-        centred = self._centred(Y) * self._fitted
-        pairs = zip(self._X.T @ centred, self._factors, strict=True)
-        W = torch.stack([torch.cholesky_solve(moments, factor) for moments, factor in pairs])
-        scores = (self._X @ W - self._leverages * centred) / (1 - self._leverages).clamp(min=_LEAST_SLACK)
-        return scores, W.mean(dim=0) if self._basis is None else self._basis @ W.mean(dim=0)
+        scores, means = torch.empty(len(self._factors), *Y.shape[-2:]), []
+        for block, out in zip(Y.split(_BLOCK_LABELS, dim=-1), scores.split(_BLOCK_LABELS, dim=-1), strict=True):
+            centred = self._centred(block) * self._fitted
+            pairs = zip(self._X.T @ centred, self._factors, strict=True)
+            W = torch.stack([torch.cholesky_solve(moments, factor) for moments, factor in pairs])
+            torch.div(self._X @ W - self._leverages * centred, (1 - self._leverages).clamp(min=_LEAST_SLACK), out=out)
+            means.append(W.mean(dim=0) if self._basis is None else self._basis @ W.mean(dim=0))
+        return scores, torch.cat(means, dim=1)
 
     def out_of_fold(self, scores: torch.Tensor) -> torch.Tensor:
         """Return, of scores [K, n, C], each row's from the model that never saw its fold."""

@@ -40,7 +40,7 @@ class Evidence:
             return self.candidates
         return self.candidates.where(self.verdicts.isnan(), self.verdicts)
 
-    def of_rows(self, rows: torch.Tensor) -> "Evidence":
+    def of_rows(self, rows: torch.Tensor | slice) -> "Evidence":
         """What is known of some rows."""
         return Evidence(self.candidates[rows], None if self.verdicts is None else self.verdicts[rows])
 
