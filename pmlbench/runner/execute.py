@@ -16,6 +16,7 @@ from pmlbench.blocks import reuse
 from pmlbench.blocks.devices import choose_device, fastest_precision
 from pmlbench.blocks.seeding import seeded
 from pmlbench.data.images import Images
+from pmlbench.data.texts import Texts
 from pmlbench.deep.method import DeepMethod
 from pmlbench.digests import digest_binary
 from pmlbench.errors import InputError, TrainingError
@@ -68,6 +69,8 @@ def load_ahead(job: Job, loader: Loader) -> None:
     source_digest(methods.get(job.spec.variant.method))  # which notes the code that this process has
     data = loader.dataset(job.data)
     _ = data.digest, groups_of(data, job.spec.problem)
+    if isinstance(data.inputs, Texts) and job.spec.protocol.text_features is None:
+        _ = data.inputs.counts
     StandardScaler().fit([[0.0]])  # scikit-learn's first fit reads the entry points of every installed package
 
 

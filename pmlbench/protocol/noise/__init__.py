@@ -103,7 +103,7 @@ def _features(dataset: Dataset, rows: Indices) -> Floats:
     if isinstance(dataset.inputs, Images):
         return dataset.inputs.decoded(THUMBNAIL_SIZE)[rows].reshape(len(rows), -1).astype(np.float64)
     if isinstance(dataset.inputs, Texts):
-        texts = dataset.inputs[rows]
+        texts = dataset.inputs.counts[rows]
         return dense(fit_tfidf(texts)(texts)).astype(np.float64)
     features = dense(dataset.inputs[rows]).astype(np.float64)
     np.copyto(features, known_means(features), where=np.isnan(features))
