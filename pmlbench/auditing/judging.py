@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy.sparse import issparse
-from scipy.stats import bernoulli
+from scipy.special import entr
 from sklearn.model_selection import GroupKFold
 
 from pmlbench.arrays import (
@@ -142,7 +142,9 @@ def _unjudged(offered: Binary, true: Floats, rates: Floats) -> dict[int, str]:
     """Return each label that cannot be judged, with the first reason. `true` [n, C] is out of fold."""
     counts, expected = offered.sum(axis=0), true.sum(axis=0)
     chances = (true + rates * (1 - true)).clip(_TINY, 1 - _TINY)  # of being a candidate
-    gain = (bernoulli.logpmf(offered, chances) - bernoulli.logpmf(offered, offered.mean(axis=0))).sum(axis=0)
+    shares = offered.mean(axis=0)
+    constant = -len(offered) * (entr(shares) + entr(1 - shares))  # the log-likelihood of each label's share alone
+    gain = np.log(np.where(offered, chances, 1 - chances)).sum(axis=0) - constant
     reasons = {
         f"it is a candidate on fewer than {FEWEST_ROWS} rows": counts < FEWEST_ROWS,
         f"it is a candidate on all but fewer than {FEWEST_ROWS} rows": len(offered) - counts < FEWEST_ROWS,
