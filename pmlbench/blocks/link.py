@@ -46,6 +46,7 @@ class Link(nn.Module):
 
     @property
     def is_low_rank(self) -> bool:
+        """Whether the coupling is a product of two narrow matrices."""
         return self.coupling.ndim == 3
 
     def blocks(self, rows: int) -> list[slice]:
