@@ -167,7 +167,8 @@ def test_a_suite_killed_at_seeded_moments_ends_with_the_same_bits(flags, kills):
     assert outcomes("runs") == outcomes("whole")
     logs = "".join(path.read_text() for path in Path("runs").glob("*/log.txt"))
     resumed = [part.partition("\n{")[2].partition(",")[0] for part in logs.split("Resuming from")[1:]]
-    assert set(resumed) == {'"phase": "warm-up"', '"phase": "disambiguation"'}
+    # A fit that was killed after its last epoch resumes with no epoch left.
+    assert set(resumed) - {""} == {'"phase": "warm-up"', '"phase": "disambiguation"'}
     assert epochs_logged("runs") <= epochs_logged("whole") + kills
 
 
