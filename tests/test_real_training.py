@@ -30,14 +30,23 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform ==
 
 def test_frozen_voc_reaches_its_known_figures(voc):
     names = "bce,pml-cd-linear,ridge,pml-ni,pml-lrs,plain"
+    flags = {"noise": "uniform:0.2,uniform:0.8", "seeds": 1, "set": {"deep.warm_start": False}}  # as they were found
 
-    frame = pmlbench.run(**voc, method=names, noise="uniform:0.2,uniform:0.8", seeds=1).set_index(["method", "noise"])
+    frame = pmlbench.run(**voc, method=names, **flags).set_index(["method", "noise"])
 
     low, high = (100 * frame["map"].xs(noise, level="noise") for noise in ("uniform:0.2", "uniform:0.8"))
     assert (low[["bce", "ridge", "pml-lrs", "plain"]] >= [82, 83, 83, 79]).all()
     assert (high[["bce", "ridge", "pml-lrs", "plain"]] >= [66, 70, 59, 45]).all()
     assert max(abs(own["pml-ni"] - own["ridge"]) for own in (low, high)) < 3
     assert high["pml-cd-linear"] > high["bce"] + 3
+
+
+def test_on_frozen_voc_no_linear_head_is_far_below_ridge(voc):
+    names = "ridge,bce,asl,ll-r,cdcr,pml-cd-linear,propml,cones,upml"
+
+    scores = pmlbench.run(**voc, method=names, noise="uniform:0.8", seeds=1).set_index("method")["map"]
+
+    assert scores.min() > scores["ridge"] - 0.03
     assert frame.weight_ece["pml-cd-linear", "uniform:0.8"] < 0.08
 
 
