@@ -39,6 +39,7 @@ def test_frozen_voc_reaches_its_known_figures(voc):
     assert (high[["bce", "ridge", "pml-lrs", "plain"]] >= [66, 70, 59, 45]).all()
     assert max(abs(own["pml-ni"] - own["ridge"]) for own in (low, high)) < 3
     assert high["pml-cd-linear"] > high["bce"] + 3
+    assert frame.weight_ece["pml-cd-linear", "uniform:0.8"] < 0.08
 
 
 def test_on_frozen_voc_no_linear_head_is_far_below_ridge(voc):
@@ -47,7 +48,6 @@ def test_on_frozen_voc_no_linear_head_is_far_below_ridge(voc):
     scores = pmlbench.run(**voc, method=names, noise="uniform:0.8", seeds=1).set_index("method")["map"]
 
     assert scores.min() > scores["ridge"] - 0.03
-    assert frame.weight_ece["pml-cd-linear", "uniform:0.8"] < 0.08
 
 
 def test_fine_tuning_on_voc_raises_the_validation_score(voc):
