@@ -72,7 +72,7 @@ class Dataset(LabelledRows):
         found = np.arange(len(self)) if self.plain_folds else equal_inputs(self.inputs)
         return found if self.groups is None else joined(found, np.asarray(self.groups))
 
-    @property
+    @cached_property
     def groups_digest(self) -> str | None:
         """None where every row is alone."""
         return digest_array(self.together) if len(np.unique(self.together)) < len(self) else None

@@ -22,7 +22,7 @@ _LOG_SLOPE, _BIAS, _LABEL_SPREAD, _RATE_SPREAD = (0.4, 0.5), (-3.0, 2.0), 1.5, 0
 _WIDE_LOG_SLOPE, _WIDE_BIAS, _WIDE_RATE_SPREAD = (-0.5, 2.0), (-2.0, 4.0), 2.0  # these favour no rate over another
 _NO_NOISE = -30.0  # as log-odds
 # Noise is shown where the best common rate has this much more log-likelihood than a quarter of the fitted odds has.
-# Chance passes that bar about once in forty. With half of the odds, per-label noise is missed on the development sets.
+# The bar is that of a one-sided test at 2.5%. With half of the odds, per-label noise is missed on the development sets.
 _EVIDENCE, _LOWER_ODDS = 2.0, 0.25
 _MOST_LABELS, _LARGEST_SHARE = 10, 2 / 3  # rows with more candidates than both are noisy, whatever the scores say
 _STANDARD_ERRORS = 3  # by which two mean probabilities must differ
