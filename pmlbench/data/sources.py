@@ -41,6 +41,7 @@ class Source:
     name: ClassVar[str]  # set by `register_dataset`
     title: ClassVar[str] = ""  # the name that a paper prints, such as "CAL500"
     domain: ClassVar[str] = ""  # what its rows are, such as "music"
+    family: ClassVar[str] = ""  # shared by sets that are no independent evidence; a ranking counts them once
     citation: ClassVar[str] = ""
     bibtex: ClassVar[str] = ""
     licence: ClassVar[str] = ""
