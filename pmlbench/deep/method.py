@@ -23,8 +23,9 @@ from pmlbench.blocks.seeding import seeded
 from pmlbench.data.groups import equal_inputs
 from pmlbench.deep.backbones import Backbone
 from pmlbench.deep.batches import logits_of
-from pmlbench.deep.defaults import PAPER_SIZES, SEARCH_SPACE, shared_defaults
+from pmlbench.deep.defaults import SEARCH_SPACE, recipe, shared_defaults
 from pmlbench.deep.hooks import Batch, Epoch, Phase, State, Step, Task, View
+from pmlbench.deep.image_defaults import PAPER_SIZES
 from pmlbench.deep.inputs import FeatureRows, ImageRows, Inputs, SparseRows, as_inputs
 from pmlbench.deep.loop import Loop
 from pmlbench.deep.optimization import build_optimizer
@@ -90,7 +91,7 @@ class DeepMethod(Method):
     head_lr: Positive | Auto | None = "auto"  # the rate of all but the encoder; none is lr
     warm_start: bool | Auto = "auto"  # first fit the head on the frozen encoder's features, from a ridge regression
     freeze_batch_norm: bool | Auto = "auto"  # keep the pretrained statistics
-    batch_size: Count = 32
+    batch_size: Count | Auto = "auto"
     optimizer: OptimizerName = "adam"
     weight_decay: NonNegative | Auto = "auto"
     schedule: Schedule = "constant"  # constant, cosine or one-cycle, over each phase
@@ -188,7 +189,7 @@ class DeepMethod(Method):
     def resolve(self, track: Track) -> dict[str, Any]:
         given = super().resolve(track)
         track = "tabular" if self.takes == "features" else track
-        defaults = _recipe(track) | type(self)(**given).defaults(track)
+        defaults = recipe(track) | type(self)(**given).defaults(track)
         settings = given | {key: value for key, value in defaults.items() if given[key] == "auto"}
         if self.takes == "tokens" and settings["head"] == "linear":
             return settings | {"width": None, "hidden": None}  # unused, so they must not tell two runs apart
@@ -327,14 +328,6 @@ def _groups(inputs: Inputs, given: Any) -> Indices | None:
     if np.shape(given) != (len(inputs),):
         raise InputError(f"groups have shape {np.shape(given)}; give one for each of the {len(inputs)} rows.")
     return np.asarray(given)
-
-
-def _recipe(track: Track) -> dict[str, Any]:
-    """Return the recipe that all methods share. Only fine-tuning has a backbone to protect."""
-    if track != "finetune":  # from a random head, no one learning rate suits the features of every backbone
-        return {"head_lr": None, "warm_start": track == "frozen", "freeze_batch_norm": False}
-    # On VOC's training images, ten times this rate for the head, or a third of it for the backbone, did no better.
-    return {"head_lr": 1e-4, "warm_start": True, "freeze_batch_norm": True}
 
 
 def _required(head: Callable[..., nn.Module]) -> list[str]:
