@@ -11,13 +11,12 @@ import torch
 from scipy.sparse import issparse
 
 import pmlbench
-from pmlbench.blocks.krylov import SparseRidge
+from pmlbench.blocks.krylov import SparseRidge, has_few_copies
 from pmlbench.blocks.least_squares import LeastSquares, strengths_around
 from pmlbench.blocks.linear import LinearMethod
 from pmlbench.blocks.types import Auto, Positive
 
 LARGE = 2000  # rows and features; up to here, the exact solution takes a few seconds at most
-_SINGLE_SHARE = 0.9  # with fewer groups than this share of the rows, one row of each is too few to choose λ
 
 
 @pmlbench.register("ridge")
@@ -81,11 +80,11 @@ class Ridge(LinearMethod):
     def _iterates(self, features: Any, groups: Any) -> bool:
         is_plain = self.solver == "by-size" and not self.standardize and self.intercept == "free"
         is_large = issparse(features) and min(features.shape) > LARGE
-        return is_plain and is_large and (groups is None or len(np.unique(groups)) >= _SINGLE_SHARE * len(groups))
+        return is_plain and is_large and has_few_copies(groups)
 
     def _fit_iteratively(self, features: Any, candidates: Any, groups: Any) -> None:
         problem, strength = SparseRidge(features, candidates), self.strength
-        if strength == "auto":  # a row's copies would vouch for it, so one row of each group chooses λ
+        if strength == "auto":
             rows = None if groups is None else np.unique(groups, return_index=True)[1]
             single = problem if rows is None else SparseRidge(features[rows], candidates[rows])
             strength = single.best_strength(strengths_around(problem.mean_eigenvalue, torch.device("cpu")).numpy())

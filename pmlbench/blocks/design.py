@@ -14,6 +14,7 @@ from pmlbench.arrays import Floats
 from pmlbench.blocks.gram import Gram, decompose_in_place
 from pmlbench.blocks.operators import Matrix, Operator, product
 from pmlbench.blocks.reuse import Tensors, fingerprint, reused
+from pmlbench.blocks.sparse_products import inner_products
 
 # "free" is not penalised; "penalised" is a column of ones, treated like any feature.
 Intercept = Literal["free", "penalised", "none"]
@@ -192,14 +193,3 @@ def shift_filled_columns(features: Any, shift: Floats) -> tuple[sparse.csr_array
     F = sparse.csr_array(features, dtype=np.float64)
     done = np.where(2 * np.bincount(F.indices, minlength=F.shape[1]) > F.shape[0], shift, 0)
     return F - sparse.csr_array(np.ones((F.shape[0], 1))) @ sparse.csr_array(done[None]), shift - done
-
-
-def inner_products(A: Any, B: Any) -> Floats:
-    """Return ABᵀ as an array. Either may be a CSR array."""
-    if not (sparse.issparse(A) and sparse.issparse(B)):
-        return A @ B.T
-    # In blocks, because a product of sparse matrices is stored as a sparse one even when it is full.
-    result, transposed = np.empty((A.shape[0], B.shape[0])), B.T.tocsr()
-    for rows in row_blocks(result):
-        result[rows] = (A[rows] @ transposed).toarray()
-    return result

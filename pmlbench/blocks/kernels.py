@@ -7,10 +7,11 @@ import torch
 from scipy.sparse import csr_array, issparse
 
 from pmlbench.arrays import Floats
-from pmlbench.blocks.design import inner_products, mean_and_scale, row_blocks
+from pmlbench.blocks.design import mean_and_scale, row_blocks
 from pmlbench.blocks.gram import decompose_in_place
 from pmlbench.blocks.least_squares import leave_one_out_errors, strengths_around
 from pmlbench.blocks.reuse import Tensors, fingerprint, reused
+from pmlbench.blocks.sparse_products import inner_products
 
 _TINY = 1e-12  # keeps a scale positive when all rows are equal
 

@@ -1,25 +1,57 @@
 """Keeping a costly result, such as a factorisation, for later fits of the same rows in this process.
 
-The trials of a search differ in their penalties alone, so all but the first can skip most of the work.
+The trials of a search, and many methods, need the same distances and decompositions, so only the first computes them.
 """
 
 import threading
+import time
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 from scipy.sparse import issparse
 
 from pmlbench.digests import digest_array
 
-MOST_BYTES = 2**29  # kept in all: enough for the factorisation of 8,000 rows or features
-MOST_RESULTS = 64
+MOST_BYTES = 2**30  # kept in all. One result may take half: enough for the factorisation of 8,000 rows or features.
+MOST_RESULTS = 128
 
 Tensors = tuple[torch.Tensor, ...]
+Result = TypeVar("Result", bound=tuple[Any, ...])
 
-_kept: OrderedDict[Hashable, Tensors] = OrderedDict()  # the least recently used first
+
+class _Cost(NamedTuple):
+    seconds: float  # without those of the kept results that it was made from
+    size: int
+
+
+@dataclass
+class SharedWork:
+    """What a stretch of code has taken from earlier fits, and would otherwise have had to compute."""
+
+    _needed: dict[Hashable, _Cost] = field(default_factory=dict)
+    _computed: set[Hashable] = field(default_factory=set)
+
+    @property
+    def seconds(self) -> float:
+        """The time that those results took. Each counts once."""
+        return sum(cost.seconds for key, cost in self._needed.items() if key not in self._computed)
+
+    @property
+    def size(self) -> int:
+        """Their bytes."""
+        return sum(cost.size for key, cost in self._needed.items() if key not in self._computed)
+
+
+# Each result, with its cost and the costs of those that it was made from. The least recently used comes first.
+_kept: OrderedDict[Hashable, tuple[tuple[Any, ...], dict[Hashable, _Cost]]] = OrderedDict()
 _lock = threading.Lock()
+_counting: ContextVar[tuple[SharedWork, ...]] = ContextVar("counting", default=())
+_scope: Any = None
 
 
 def fingerprint(matrix: Any) -> Hashable:
@@ -29,20 +61,40 @@ def fingerprint(matrix: Any) -> Hashable:
     return digest_array(matrix)
 
 
-def reused(key: Hashable, compute: Callable[[], Tensors]) -> Tensors:
-    """Return `compute()`, or a copy of what it gave earlier. `key` must hold everything that decides the result."""
+def reused(key: Hashable, compute: Callable[[], Result], *, copy: bool = True) -> Result:
+    """Return `compute()`, or a copy of what it gave earlier. `key` must hold everything that decides the result.
+
+    The result is a tuple of tensors or arrays. With `copy=False`, callers share them and must not change them.
+    """
     key = key, torch.get_num_threads()  # which decides the order of sums, and so the last bits
     with _lock:
-        if key in _kept:
+        if found := _kept.get(key):
             _kept.move_to_end(key)
-            return _copy(_kept[key])
-    result = compute()
-    if _size(result) <= MOST_BYTES:
-        with _lock:
-            while len(_kept) >= MOST_RESULTS or sum(map(_size, (*_kept.values(), result))) > MOST_BYTES:
-                _kept.popitem(last=False)
-            _kept[key] = _copy(result)  # the caller may change its tensors in place
-    return result
+    result, costs = found or _compute(key, compute)
+    for work in _counting.get():
+        work._needed |= costs
+        work._computed |= set() if found else {key}
+    if not found and not _keep(key, result, costs):
+        return cast("Result", result)
+    return cast("Result", tuple(map(_copy, result)) if copy else result)
+
+
+@contextmanager
+def shared_work() -> Iterator[SharedWork]:
+    """Count what `reused` spares the code inside, so that a fit's cost need not depend on the fits before it."""
+    token = _counting.set((*_counting.get(), work := SharedWork()))
+    try:
+        yield work
+    finally:
+        _counting.reset(token)
+
+
+def keep_for(scope: Any) -> None:
+    """Drop all that is kept, unless the last call named an equal `scope`, such as the same split."""
+    global _scope
+    if scope != _scope:
+        forget()
+    _scope = scope
 
 
 def forget() -> None:
@@ -51,9 +103,23 @@ def forget() -> None:
         _kept.clear()
 
 
-def _copy(tensors: Tensors) -> Tensors:
-    return tuple(tensor.clone() for tensor in tensors)
+def _compute(key: Hashable, compute: Callable[[], tuple[Any, ...]]) -> tuple[tuple[Any, ...], dict[Hashable, _Cost]]:
+    start = time.perf_counter()
+    with shared_work() as parts:
+        result = compute()
+    seconds = time.perf_counter() - start - sum(parts._needed[part].seconds for part in parts._computed)
+    return result, parts._needed | {key: _Cost(seconds, sum(part.nbytes for part in result))}
 
 
-def _size(tensors: Tensors) -> int:
-    return sum(tensor.nbytes for tensor in tensors)
+def _keep(key: Hashable, result: tuple[Any, ...], costs: dict[Hashable, _Cost]) -> bool:
+    if 2 * costs[key].size > MOST_BYTES:
+        return False
+    with _lock:
+        _kept[key] = result, costs
+        while len(_kept) > MOST_RESULTS or sum(its[name].size for name, (_, its) in _kept.items()) > MOST_BYTES:
+            _kept.popitem(last=False)
+    return True
+
+
+def _copy(part: Any) -> Any:
+    return part.clone() if isinstance(part, torch.Tensor) else part.copy()

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -177,7 +178,38 @@ def test_the_least_recently_used_result_makes_room_and_a_larger_one_is_not_kept(
     computed = []
 
     for key in "abacabXXa":
-        size = 201 if key == "X" else 100
+        size = 101 if key == "X" else 100
         reuse.reused(key, lambda key=key, size=size: computed.append(key) or (torch.zeros(size, dtype=torch.uint8),))
 
     assert "".join(computed) == "abcbXX"
+
+
+def test_a_fit_is_charged_once_for_each_result_that_it_did_not_compute(monkeypatch):
+    clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now)
+    monkeypatch.setattr(reuse, "time", clock)
+
+    def result(seconds, *parts):
+        def compute():
+            clock.now += seconds
+            return (np.zeros(seconds + sum(0 * len(result(part)) for part in parts), np.uint8),)
+
+        return reuse.reused(seconds, compute)
+
+    with reuse.shared_work() as first:
+        result(10, 1), result(1), result(10, 1)
+    with reuse.shared_work() as second:
+        result(100, 1), result(10, 1), result(10, 1)
+    with reuse.shared_work() as third:
+        result(100, 1)
+
+    assert [(work.seconds, work.size) for work in (first, second, third)] == [(0, 0), (11, 11), (101, 101)]
+
+
+def test_results_are_kept_until_the_scope_changes():
+    computed = []
+
+    for scope in "aabba":
+        reuse.keep_for(scope)
+        reuse.reused("key", lambda scope=scope: computed.append(scope) or (np.zeros(1),))
+
+    assert "".join(computed) == "aba"
