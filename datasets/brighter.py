@@ -29,7 +29,7 @@ def _files(language: str, *ratings: str) -> tuple[str, ...]:
 
 
 class _Brighter(PinnedSource):
-    domain, folder = "text", "real/brighter"
+    domain, family, folder = "text", "BRIGHTER", "real/brighter"
     citation, bibtex = cite(
         "muhammad2025brighter",
         "Muhammad, Shamsuddeen Hassan and Ousidhoum, Nedjma and others",

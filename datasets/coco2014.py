@@ -17,7 +17,7 @@ _SITE = "http://images.cocodataset.org"
 class COCO2014(Source):
     """80 object classes. Images with no label are kept, as in the PML-CD paper."""
 
-    title, domain = "COCO2014", "images"
+    title, domain, family = "COCO2014", "images", "COCO"
     rule = "It trains on train2014 and scores on val2014. Crowd annotations count."
     citation, bibtex = cite(
         "lin2014microsoft", "Lin, Tsung-Yi and others", "Microsoft COCO: Common Objects in Context", "ECCV", 2014

@@ -9,14 +9,14 @@ import io
 import re
 from collections.abc import Hashable, Iterable
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from pmlbench.arrays import Binary, Indices
 from pmlbench.data.citations import cite
 from pmlbench.data.dataset import Dataset
-from pmlbench.data.lists import records
+from pmlbench.data.lists import as_csv, records
 from pmlbench.data.pinned import PinnedSource
 from pmlbench.data.sources import register_dataset
 from pmlbench.data.texts import Texts
@@ -37,7 +37,7 @@ class Answer(NamedTuple):
 
 
 class _CrowdTruth(PinnedSource):
-    domain = "text"
+    domain, family = "text", "CrowdTruth"
     files = (UNITS, JUDGMENTS)
     licence = "The makers' repository states none. Cite the makers."
     caveats = (
@@ -88,8 +88,8 @@ class _CrowdTruth(PinnedSource):
                 worker = workers.setdefault(answer.worker, len(workers))
                 ticks.setdefault(answer.unit, {}).setdefault(worker, relations)  # a worker's first answer counts
         return {
-            UNITS: _as_csv([{"unit": unit} | line for unit, line in enumerate(descriptions.values())]),
-            JUDGMENTS: _as_csv(
+            UNITS: as_csv([{"unit": unit} | line for unit, line in enumerate(descriptions.values())]),
+            JUDGMENTS: as_csv(
                 [
                     {"unit": unit, "worker": worker, "relations": relations}
                     for unit, by_worker in enumerate(ticks.values())
@@ -167,11 +167,3 @@ def marked(sentence: str, first: str, second: str) -> str:
         whole_words = rf"(?<!\w){re.escape(term)}(?!\w)"
         patterns.append(whole_words if re.search(whole_words, sentence) else re.escape(term))
     return re.sub("|".join(patterns), lambda match: marks[match[0]], sentence) if patterns else sentence
-
-
-def _as_csv(lines: list[dict[str, Any]]) -> bytes:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(lines[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(lines)
-    return text.getvalue().encode()

@@ -36,7 +36,7 @@ DIGEST_224 = "eaf8c22b862407fb1287eac392ad0b36f2aa6b0e6987e90dbbce88267d112803"
 class VOC2007(Source):
     """20 object classes. A difficult object counts as present, as in the PML-CD paper."""
 
-    title, domain = "VOC2007", "images"
+    title, domain, family = "VOC2007", "images", "VOC2007"
     rule = "It trains on trainval and scores on test. With --difficult ignore, no metric counts a difficult object."
     citation, bibtex = cite(
         "everingham2010pascal",

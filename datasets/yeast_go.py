@@ -7,7 +7,7 @@ from pmlbench.data.sources import register_dataset
 
 class _YeastGO(PinnedSource):
     folder = "tabular"
-    domain = "biology"
+    domain, family = "biology", "Yeast GO"
     licence = "None is stated for the data. Cite its makers."
     rule = "`partial_labels` are the candidates and `target` is the truth. It has no split, and every row is kept."
     citation, bibtex = cite(

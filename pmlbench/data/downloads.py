@@ -17,12 +17,13 @@ import pooch
 from pmlbench.data import pinned
 from pmlbench.data.fetching import FetchError, fetch, fetch_members
 from pmlbench.data.pinned import Pin, PinnedSource
+from pmlbench.data.pinned_images import IMAGES, LABELS, MOST_FILE_BYTES, PinnedImages, Tree
 from pmlbench.data.sources import Archive, DataOptions, DerivedSource, Source
 from pmlbench.digests import digest_file
 from pmlbench.errors import InputError
 from pmlbench.files import write_bytes
 
-_MOST_REQUESTS = 10  # for one set. GitHub stops answering a client that asks for many files one by one
+_MOST_REQUESTS = 16  # for one set. GitHub stops answering a client that asks for many files one by one
 
 
 def download(source: Source, options: DataOptions, mirror: str | None = None) -> Path:
@@ -37,12 +38,16 @@ def download(source: Source, options: DataOptions, mirror: str | None = None) ->
         return source.make(_found_or_downloaded(source.origin(), options, mirror), options)
     if not has_address(source):
         raise InputError(f"{source.name} has no official address to fetch it from; {source.obtaining}.")
+    if isinstance(source, PinnedImages):
+        return _download_images(source, options, mirror)
     if isinstance(source, PinnedSource):
         return _download_files(source, options, mirror)
     return _download_archives(source, options.data_root() / source.name, mirror)
 
 
 def has_address(source: Source) -> bool:
+    if isinstance(source, DerivedSource):
+        return has_address(source.origin())
     return bool(source.pins() if isinstance(source, PinnedSource) else source.archives)
 
 
@@ -76,6 +81,53 @@ def _download_files(source: PinnedSource, options: DataOptions, mirror: str | No
     return folder
 
 
+def _download_images(source: PinnedImages, options: DataOptions, mirror: str | None) -> Path:
+    with suppress(InputError):
+        if source.is_whole(found := source.locate(options)):
+            return found
+    folder = options.data_root() / source.folder
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(
+            f"{folder} does not hold all of {source.name}, and is not replaced; delete it or move it away."
+        )
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=f".{source.name}.", dir=folder.parent) as temporary:
+        whole, copy = Path(temporary, "whole"), f"a copy of its folder at {folder}"
+        (whole / IMAGES).mkdir(parents=True)
+        if mirror:
+            _copy_images(source, f"{mirror}/{source.folder}", whole, copy)
+        else:
+            _derive_images(source, whole, copy)
+        if not source.is_whole(whole):
+            raise InputError(
+                f"the files of {source.name} did not have their checksums, and were discarded; put {copy}."
+            )
+        whole.replace(folder)
+    return folder
+
+
+def _copy_images(source: PinnedImages, address: str, folder: Path, copy: str) -> None:
+    write_bytes(folder / LABELS, _read(f"{address}/{LABELS}", source.pins()[LABELS], copy))
+    for path in source.paths(folder):
+        with _explained(image := f"{address}/{IMAGES}/{path.name}", copy), path.open("wb") as file:
+            fetch(image, file, MOST_FILE_BYTES)
+
+
+def _derive_images(source: PinnedImages, folder: Path, copy: str) -> None:
+    def files_of(tree: Tree) -> dict[str, bytes]:
+        with _explained(tree.address(), copy):
+            found = fetch_members(tree.address(), tree.size_of, tree.files)
+            if len(found) < tree.files:
+                raise FetchError(f"the archive has only {len(found):,} of the {tree.files:,} files")
+        return {PurePosixPath(path).name: content for path, content in found.items()}
+
+    exports = {name: _read(_address(pin), pin, copy) for name, pin in source.exports().items()}
+    exports |= files_of(source.annotations) if source.annotations else {}
+    for name, content in (images := files_of(source.images)).items():
+        (folder / IMAGES / name).write_bytes(content)
+    write_bytes(folder / LABELS, source.derive_labels(sorted(images), exports))
+
+
 def _derive(source: PinnedSource, folder: Path) -> dict[str, bytes]:
     """Exports may hold personal data. They are read in memory, so that not even a killed process leaves one behind."""
     copies, exports = f"{' and '.join(source.files)} from another machine in {folder}", [*source.exports().values()]
@@ -103,7 +155,9 @@ def _read_together(pins: list[Pin], copy: str) -> list[bytes]:
     """Read files of one commit from its archive. They are checked one by one, as GitHub may pack a commit anew."""
     address, by_path = pins[0].in_archive()[0], {pin.in_archive()[1]: pin for pin in pins}
     with _explained(address, copy):
-        found = fetch_members(address, {path: pin.size for path, pin in by_path.items()})
+        found = fetch_members(address, {path: pin.size for path, pin in by_path.items()}.get, len(pins))
+        if lacking := by_path.keys() - found.keys():
+            raise FetchError(f"the archive lacks {min(lacking)}")
         return [_checked(found[path], pin, path) for path, pin in by_path.items()]
 
 

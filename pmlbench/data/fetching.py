@@ -3,7 +3,7 @@
 import logging
 import tarfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
 from typing import IO, Any
@@ -22,7 +22,7 @@ _TIMEOUT_SECONDS, _LONGEST_WAIT_SECONDS, _RETRIES = 60, 120, 4
 _BUSY = (429, 502, 503, 504)
 _CHUNK_BYTES = 2**16
 _SPARE_BYTES = 2**20  # so that another version of a file is told by its checksum
-_MOST_UNPACKED_BYTES = 2**28  # of a repository, up to the last file that is wanted. CrowdTruth's need 64 MB
+_MOST_UNPACKED_BYTES = 2**29  # of a repository, up to the last file that is wanted. COCO's labels need about 200 MB
 
 
 class FetchError(Exception):
@@ -41,25 +41,26 @@ def fetch(address: str, file: IO[bytes], size: int | None) -> None:
             advance(len(chunk))
 
 
-def fetch_members(address: str, sizes: Mapping[str, int]) -> dict[str, bytes]:
-    """Return the files that `sizes` names, by their paths under the top folder of a .tar.gz archive.
+def fetch_members(address: str, size_of: Callable[[str], int | None], count: int) -> dict[str, bytes]:
+    """Return files of a .tar.gz archive, by their paths under its top folder.
 
-    The archive is read as it arrives, and only as far as the last of these files.
+    `size_of` gives a path's most bytes, or None if it is not wanted. The archive is read as it arrives, and only until
+    `count` files are found.
     """
     found: dict[str, bytes] = {}
-    with _response(address) as response, progress.task("Reading the archive", len(sizes)) as advance:
+    with _response(address) as response, progress.task("Reading the archive", count) as advance:
         response.raw.decode_content = True
         with tarfile.open(fileobj=response.raw, mode="r|*") as archive:
             for member in archive:
                 path = member.name.partition("/")[2]
                 if member.offset_data + member.size > _MOST_UNPACKED_BYTES:
                     raise FetchError(f"the archive unpacks to more than {_MOST_UNPACKED_BYTES:,} bytes")
-                if path in sizes and member.isfile() and (content := archive.extractfile(member)):
-                    found[path] = content.read(sizes[path] + 1)  # a longer file then fails its checksum
+                if (size := size_of(path)) is not None and member.isfile() and (file := archive.extractfile(member)):
+                    found[path] = file.read(size + 1)  # a longer file then fails its checksum
                     advance(1)
-                if len(found) == len(sizes):
-                    return found
-    raise FetchError(f"the archive lacks {min(sizes.keys() - found.keys())}")
+                if len(found) == count:
+                    break
+    return found
 
 
 class _BoundedRetry(Retry):

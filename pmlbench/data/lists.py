@@ -2,9 +2,13 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from pmlbench.arrays import Binary
 from pmlbench.errors import InputError
 from pmlbench.text import read_text
 
@@ -39,3 +43,18 @@ def records(path: Path, *columns: str) -> list[dict[str, str]]:
     if not found:
         raise InputError(f"{path} has no rows; restore the official file.")
     return found
+
+
+def as_csv(lines: list[dict[str, Any]]) -> bytes:
+    """Return the file that `records` reads."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(lines[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(lines)
+    return text.getvalue().encode()
+
+
+def marks(lines: list[dict[str, str]], column: str, names: Sequence[str]) -> Binary:
+    """Return [lines, names]: which of the `names` each line's `column` lists, joined by "|"."""
+    listed = [set(line[column].split("|")) for line in lines]
+    return np.array([[name in row for name in names] for row in listed], np.int32)

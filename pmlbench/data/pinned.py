@@ -31,7 +31,11 @@ class Pin(NamedTuple):
     def in_archive(self) -> tuple[str, str]:
         """Return the address of the whole commit's archive, and the file's path in the repository."""
         owner, repository, commit, path = self.address.split("/", 3)
-        return f"{ARCHIVE_SITE}/{owner}/{repository}/archive/{commit}.tar.gz", unquote(path)
+        return archive_address(f"{owner}/{repository}", commit), unquote(path)
+
+
+def archive_address(repository: str, commit: str) -> str:
+    return f"{ARCHIVE_SITE}/{repository}/archive/{commit}.tar.gz"
 
 
 @cache
@@ -47,6 +51,7 @@ class PinnedSource(Source):
 
     folder: ClassVar[str]
     files: ClassVar[tuple[str, ...]]  # in `folder`
+    has_common_names: ClassVar[bool] = False  # such as table.csv, which says nothing outside the set's own folder
     yields_to_path = True
 
     def read(self, folder: Path) -> Dataset:
@@ -84,7 +89,13 @@ class PinnedSource(Source):
         """Return the folder that holds any of the files, or else the one that a download fills."""
         root, parts = options.data_root(), Path(self.folder).parts
         places = [*(root.joinpath(*parts[start:]) for start in range(len(parts) + 1)), root / self.name]
+        if self.has_common_names and root.resolve().name != self.name and not self._holds_a_pinned_file(root):
+            places.remove(root)
         return max(places, key=lambda place: sum((place / name).is_file() for name in self.files))
+
+    def _holds_a_pinned_file(self, folder: Path) -> bool:
+        paths = {folder / name: pin for name, pin in self.pins().items()}
+        return any(path.is_file() and digest_file(path) == pin.sha256 for path, pin in paths.items())
 
     def locate(self, options: DataOptions) -> Path:
         folder = self.place(options)

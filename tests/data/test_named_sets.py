@@ -33,6 +33,10 @@ TABLES = {
     "mirflickr-5k": (5000, 0, 100, 7, 8853, 16766),
     "crowdtruth-open": (4100, 0, None, 16, 3293, 14393),
     "crowdtruth-medical": (3260, 0, None, 12, 3703, 17751),
+    "conll-crowd": (6056, 0, None, 4, 7237, 9680),
+    "ontonotes-rules": (3220, 0, None, 15, 3090, 3766),
+    "drug-indications": (601, 0, None, 28, 553, 829),
+    "llm-restaurants": (1653, 0, None, 12, 2185, 3316),
 }
 # rows for training and testing, true labels and candidates a row, and rows with no true label and with no candidate
 BRIGHTER = {
