@@ -7,11 +7,13 @@ For logits z and confidences P, both [B, C], it minimises the ranking loss
 A candidate's confidence is how far a descent step on the clean rows would raise its logit above the row's others.
 """
 
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import torch
-from scipy.sparse import issparse
+from scipy.sparse import issparse, vstack
 from torch import nn
 
 import pmlbench
@@ -74,10 +76,13 @@ class PMLMD(pmlbench.DeepMethod):
     }
     early_trials = [AUTHORS_SETTINGS]
 
-    clean_rows: Count = 50  # training rows whose clean labels it reads, and at most half of all
+    clean_rows: Count = 50  # training rows whose clean labels it reads without verdicts, and at most half of all
     row_length: Positive | Auto | None = "auto"  # root mean square length of a table's centred rows
     optimizer: OptimizerName | Auto = "auto"  # type: ignore[assignment]
     batch_size: Count | Auto = "auto"  # type: ignore[assignment]
+
+    on_verdicts_ = False  # whether the labels are those of checked rows, and 0 elsewhere
+    _stands_in = False  # for a method that has verdicts, in its warm start
 
     def defaults(self, track: Track) -> dict[str, Any]:
         # Chosen on the development sets. Fine-tuning has the shared recipe.
@@ -91,7 +96,25 @@ class PMLMD(pmlbench.DeepMethod):
     def is_oracle(self) -> bool:
         return True
 
+    def fit(self, inputs: Any, candidates: Any, *, verdicts: pmlbench.Verdicts | None = None, **others: Any) -> Self:
+        """Given `verdicts`, the checked rows are its clean rows, and it needs no `labels`."""
+        self.on_verdicts_ = verdicts is not None or self._stands_in
+        if verdicts is not None:
+            others["labels"] = np.vstack([np.zeros(np.shape(candidates)), verdicts.truth == 1])
+            if others.get("groups") is not None:
+                groups = np.unique(others["groups"], return_inverse=True)[1]
+                others["groups"] = np.append(groups, len(groups) + np.arange(len(verdicts.truth)))
+            inputs, candidates = _stacked(inputs, verdicts.features), np.vstack([candidates, verdicts.candidates])
+        return super().fit(inputs, candidates, **others)
+
+    def frozen_twin(self) -> Self:
+        twin = super().frozen_twin()
+        twin._stands_in = self.on_verdicts_
+        return twin
+
     def footnotes(self) -> list[str]:
+        if self.on_verdicts_:
+            return ["Its clean rows are the rows that the verdicts checked."]
         return [f"It reads the clean labels of up to {self.clean_rows} training rows, and of no others."]
 
     def declines(self, rows: int, features: int, labels: int) -> str | None:
@@ -114,7 +137,10 @@ class PMLMD(pmlbench.DeepMethod):
     def setup(self, task: pmlbench.Task) -> None:
         assert task.labels is not None  # as it is an oracle
         state, rows = self.state_, len(task.candidates)
-        clean = torch.randperm(rows)[: min(self.clean_rows, rows // 2)]
+        if self.on_verdicts_:  # a checked row with no true label has no pair to rank
+            clean = task.labels.any(dim=1).nonzero()[:, 0]
+        else:
+            clean = torch.randperm(rows)[: min(self.clean_rows, rows // 2)]
         # Clean row number i has slot i. All other rows share one more slot, whose labels stay 0.
         state.slots = torch.full((rows,), len(clean)).index_put_((clean,), torch.arange(len(clean)))
         state.labels = torch.cat([task.labels[clean], torch.zeros(1, task.classes)])  # [m + 1, C]
@@ -169,6 +195,14 @@ class PublishedPMLMD(PMLMD):
     def defaults(self, track: Track) -> dict[str, Any]:
         plain = {"epochs": 500, "patience": 500, "feature_dropout": 0.0, "standardize": False}
         return super().defaults(track) | AUTHORS_SETTINGS | plain
+
+
+def _stacked(first: Any, second: Any) -> Any:
+    if not hasattr(first, "row_shape"):
+        return vstack([first, second], format="csr") if issparse(first) else np.concatenate([first, second])
+    both = copy(first)  # images or tokens, which are rows of one cache
+    both.rows = np.concatenate([first.rows, second.rows])
+    return both
 
 
 def ranking_loss(logits: torch.Tensor, confidences: torch.Tensor, most: int) -> torch.Tensor:

@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from pmlbench.report.interface import paper as paper
     from pmlbench.report.results import load_results as load_results
     from pmlbench.runner.interface import run as run
+    from pmlbench.verdicts import Verdicts as Verdicts
 
 # Imported on first use, so that `import pmlbench` does not wait for torch.
 _EXPORTS = {
@@ -71,6 +72,7 @@ _EXPORTS = {
     "report.interface": ["compare", "leaderboard", "paper"],
     "report.results": ["load_results"],
     "runner.interface": ["run"],
+    "verdicts": ["Verdicts"],
 }
 
 

@@ -121,7 +121,7 @@ class Method(ClassifierMixin, BaseEstimator):
         """Learn from features [n, d] and candidates [n, C].
 
         The runner also passes each of these keywords that the signature names: `monitor`, `label_names`, `groups` [n]
-        where some rows belong together and, to an oracle only, the clean `labels`.
+        where some rows belong together, `verdicts` under --verdicts and, to an oracle without those, clean `labels`.
         """
         raise NotImplementedError(f"{type(self).__name__} must write `fit`.")
 
@@ -168,6 +168,14 @@ class Method(ClassifierMixin, BaseEstimator):
     @classmethod
     def size_settings(cls, rows: int, features: int) -> dict[str, Any]:
         """Return the hyper-parameters that the runner gives on a data set of this size. Images have 0 features."""
+        return {}
+
+    @classmethod
+    def family_settings(cls, family: str) -> dict[str, Any]:
+        """Return the hyper-parameters that the runner gives on a named data set of this family.
+
+        A set with no family goes by its name, and a file by "".
+        """
         return {}
 
     @property
@@ -262,9 +270,24 @@ def settable_keys(method: type[Method]) -> list[str]:
     return [item.name for item in fields(method) if item.name not in EXECUTION_PARAMETERS]
 
 
+def asks_for_verdicts(method: type[Method]) -> bool:
+    """Return whether `fit` names `verdicts`, or may pass them on through `**keywords` to a base class's that does."""
+    for fit in (vars(base)["fit"] for base in method.__mro__ if "fit" in vars(base)):
+        named = inspect.signature(fit).parameters
+        if "verdicts" in named or not any(one.kind is one.VAR_KEYWORD for one in named.values()):
+            return "verdicts" in named
+    return False
+
+
 def fit_method(method: Method, inputs: Any, candidates: Binary, labels: Binary | None, **keywords: Any) -> None:
-    """Fit with those of the `keywords` that the method takes. Only an oracle is given the labels."""
-    keywords |= {"labels": labels} if method.is_oracle else {}
+    """Fit with those of the `keywords` that the method takes. Only an oracle is given the labels.
+
+    An oracle that asks for `verdicts` gets those in place of the labels, and so is no oracle in that fit.
+    """
+    if (verdicts := keywords.pop("verdicts", None)) is not None and asks_for_verdicts(type(method)):
+        keywords["verdicts"] = verdicts
+    elif method.is_oracle:
+        keywords["labels"] = labels
     named = inspect.signature(method.fit).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in named.values())
     method.fit(inputs, candidates, **{key: value for key, value in keywords.items() if takes_any or key in named})

@@ -16,7 +16,7 @@ StoreFlag = Annotated[Path, Option("--store", metavar="DIR", help="A store, or a
 Data = Annotated[str, Argument(help="A table, a folder of labelled images, or a name from `pmlbench datasets`.")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="Decides the folds and every other draw.")]
 
-_LISTS = ("dataset", "method", "noise", "device")  # each takes commas, and may be repeated
+_LISTS = ("dataset", "method", "noise", "verdicts", "device")  # each takes commas, and may be repeated
 
 
 def _group(panel: str, **flags: tuple[Any, str | None, str]) -> Flags:
@@ -36,6 +36,7 @@ PROBLEMS = _group(
     seeds=(int, "N", "Run seeds 0 to N - 1. Default: 3."),
     folds=(int, "N", "For data with no official split. Default: 5."),
     pool=(bool, None, "Cross-validate over all rows, even where there is an official split."),
+    verdicts=(list[str], "N,M", "Reveal the truth about N validation candidates, for each budget. Default: 0."),
 )
 METHODS = _group(
     "Methods",

@@ -21,6 +21,7 @@ from pmlbench.cli.flags import (
     Plugins,
     StoreFlag,
     given,
+    only,
     with_flags,
 )
 from pmlbench.errors import InputError
@@ -79,7 +80,7 @@ def run(
     _exit_on_failure(outcome)
 
 
-@with_flags(PROBLEMS, RECIPE, INPUTS, READING, EXECUTION)
+@with_flags(only(PROBLEMS, "dataset", "noise", "seeds", "folds", "pool"), RECIPE, INPUTS, READING, EXECUTION)
 def calibrator(
     out: Annotated[Path, Option(metavar="FILE", help="The file to write.")] = Path("calibrator.safetensors"),
     method: Annotated[str, Option(metavar="NAME", help="The method that the file is for.")] = "pml-cd",
@@ -157,6 +158,7 @@ def _show_means(outcome: "Outcome") -> None:
 
     runs = as_frame(outcome.records)
     runs["method"] += runs["oracle"].map({True: " (oracle)", False: ""})
+    runs["noise"] += runs["verdicts"].map(lambda budget: f", {counted(budget, 'verdict')}" if budget else "")
     for dataset, part in runs.groupby("dataset"):
         means = 100 * part.pivot_table("map", "method", "noise")
         texts = means.map("{:.1f}".format, na_action="ignore").fillna("")

@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from pmlbench.data.sources import DataOptions, is_named, sources
+from pmlbench.data.sources import DataOptions, Source, is_named, sources
 from pmlbench.data.table import means_none
 from pmlbench.hyperparameters import Normalization
 
@@ -19,6 +19,10 @@ class DataRef(BaseModel, frozen=True):
     backbone: str | None = None
     normalization: Normalization = "backbone"
     text_encoder: str | None = None
+
+    def source(self) -> type[Source] | None:
+        """Return the registered data set, or None for a user's file."""
+        return sources.get(self.dataset) if is_named(self.dataset, self.options) else None
 
     def absolute(self) -> Self:
         """Return a reference that finds the same files from any folder."""

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from pmlbench.digests import digest_json
 from pmlbench.hyperparameters import Pooling, Scaling, Track
+from pmlbench.text import counted
 
 CORE_VERSION = 1  # raise it whenever a change to the core alters results
 ID_LENGTH = 16
@@ -81,6 +82,7 @@ class Protocol(Identified):
     selection_metric: str = "map"
     refit: bool = False
     pooling: Pooling = "mean"
+    verdicts: int = 0  # the most validation candidates whose truth is revealed
 
 
 class Variant(Identified):
@@ -124,6 +126,10 @@ class Spec(Identified):
         """What is common to all seeds and trials of one variant on one problem."""
         return digest_json([self.problem.identity(), self.protocol.identity(), self.variant.identity()])
 
+    def with_verdicts(self, verdicts: int) -> "Spec":
+        return Spec(**dict(self) | {"protocol": self.protocol.model_copy(update={"verdicts": verdicts})})
+
     def __str__(self) -> str:
         trial = f", trial {self.trial}" if self.trial else ""
+        trial += f", with {counted(self.protocol.verdicts, 'verdict')}" if self.protocol.verdicts else ""
         return f"{self.variant.name} on {self.problem.dataset}, {self.problem.noise}, seed {self.seed}{trial}"

@@ -8,19 +8,21 @@ Candidates cannot tell dense labels from noise, or a true label from a false one
 rates are 0 unless validation shows noise, and a method keeps its own probabilities unless validation shows them wrong.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from pmlbench.arrays import Binary, Floats
+from pmlbench.protocol.newton import Expansion, Prior, likeliest
 
-Normal = tuple[float, float]  # a mean and a deviation
+Likelihood = Callable[[Floats], Expansion]
 
 # Normal priors, which matter where the rows are few. Scores have deviation 1.
-_LOG_SLOPE, _BIAS, _LABEL_SPREAD, _RATE_SPREAD = (0.4, 0.5), (-3.0, 2.0), 1.5, 0.5
-_WIDE_LOG_SLOPE, _WIDE_BIAS, _WIDE_RATE_SPREAD = (-0.5, 2.0), (-2.0, 4.0), 2.0  # these favour no rate over another
-_NO_NOISE = -30.0  # as log-odds
+_LOG_SLOPE, _BIAS, _RATE_SPREAD = Prior(0.4, 0.5), Prior(-3, 2, spread=1.5), 0.5
+# These favour no rate over another.
+_WIDE_LOG_SLOPE, _WIDE_BIAS, _WIDE_RATE_SPREAD = Prior(-0.5, 2), Prior(-2, 4, spread=1.5), 2.0
 # Noise is shown where the best common rate has this much more log-likelihood than a quarter of the fitted odds has.
 # The bar is that of a one-sided test at 2.5%. With half of the odds, per-label noise is missed on the development sets.
 _EVIDENCE, _LOWER_ODDS = 2.0, 0.25
@@ -28,6 +30,8 @@ _MOST_LABELS, _LARGEST_SHARE = 10, 2 / 3  # rows with more candidates than both 
 _STANDARD_ERRORS = 3  # by which two mean probabilities must differ
 _GAIN_A_PARAMETER = 4  # in errors of one pair; by chance, a parameter that is fitted to the same rows gains one
 _TINY = 1e-300
+_LARGEST_LOGIT = 40  # above it, softplus is the identity in float64
+_BLOCK_PAIRS = 2**14  # so that a pass stays in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,27 +64,50 @@ def calibrate(scores: Floats, probabilities: Floats, candidates: Binary) -> Cali
     level, lowest = probabilities.mean(dtype=np.float64), mapped.mean()
     if abs(level - lowest) > _STANDARD_ERRORS * candidates.std() / np.sqrt(candidates.size):
         return calibration if level > max(lowest, min(2 * lowest, (lowest + candidates.mean()) / 2)) else None
-    own, ours = (np.square(rate + (1 - rate) * true - candidates).sum() for true in (probabilities, mapped))
-    parameters = scores.shape[1] + 2
-    return calibration if own - ours > _GAIN_A_PARAMETER * parameters * ours / candidates.size else None
+    ours, own = (rate + (1 - rate) * true for true in (mapped, probabilities))
+    return calibration if fits_better(ours, own, candidates) else None
+
+
+def fits_better(mapped: Floats, own: Floats, targets: Floats | Binary) -> bool:
+    """Whether a map that was fitted to `targets` [n, C] is nearer to them than `own` is, by more than chance."""
+    theirs, ours = (np.square(one - targets).sum() for one in (own, mapped))
+    return bool(theirs - ours > _GAIN_A_PARAMETER * (targets.shape[1] + 2) * ours / targets.size)
 
 
 def fit_calibration(scores: Floats, candidates: Binary) -> Calibration:
     """Maximise the posterior of held-out rows' candidates [n, C], given their scores."""
-    means = scores.mean(axis=0, dtype=np.float64)
-    deviation = float((scores - means).std())
-    scale = 1 / deviation if deviation > np.finfo(scores.dtype).eps * np.abs(means).max() + _TINY else 0.0
-    standard, offered = (scores - means) * scale, candidates == 1
-    log_odds, spread = _first_rates(standard, offered)
-    values = _fit(standard, offered, _LOG_SLOPE, _BIAS, (log_odds, _RATE_SPREAD), spread)
-    rate = float(expit(values[2] + np.split(values[3:], 2)[1]).mean())
-    if not _shows_noise(standard, offered, rate):
-        values, rate = _fit(standard, offered, _WIDE_LOG_SLOPE, _WIDE_BIAS, (_NO_NOISE, 0)), 0.0
-    slope = float(np.exp(values[0])) * scale
-    return Calibration(slope, values[1] + np.split(values[3:], 2)[0] - slope * means, rate)
+    standard, offered = Standardized(scores), candidates == 1
+    likelihood = _of_candidates(standard.scores, offered)
+    log_odds, spread = _first_rates(standard.scores, offered)
+    values = likeliest(likelihood, [_LOG_SLOPE, _BIAS, Prior(log_odds, _RATE_SPREAD, spread)], scores.shape[1])
+    rate = float(expit(values[:, 2]).mean())
+    return standard.map(values, rate) if _shows_noise(likelihood, offered, rate) else fit_to_truth(scores, candidates)
 
 
-def _shows_noise(scores: Floats, offered: Binary, rate: float) -> bool:
+def fit_to_truth(scores: Floats, truth: Floats | Binary) -> Calibration:
+    """Fit the map to each pair's chance of being true [n, C]."""
+    standard = Standardized(scores)
+    likelihood = _of_truth(standard.scores, truth)
+    return standard.map(likeliest(likelihood, [_WIDE_LOG_SLOPE, _WIDE_BIAS], scores.shape[1]), 0.0)
+
+
+class Standardized:
+    """Scores less their label's mean, with deviation 1 over all pairs. Constant scores become 0."""
+
+    def __init__(self, scores: Floats) -> None:
+        self._means = scores.mean(axis=0, dtype=np.float64)
+        centred = scores - self._means
+        deviation, rounding = float(centred.std()), np.finfo(scores.dtype).eps * np.abs(self._means).max()
+        self._scale = 1 / deviation if deviation > rounding + _TINY else 0.0
+        self.scores = centred * self._scale
+
+    def map(self, values: Floats, rate: float) -> Calibration:
+        """Return the map of the raw scores, from each label's log a and b + b_j."""
+        slope = float(np.exp(values[0, 0])) * self._scale
+        return Calibration(slope, values[:, 1] - slope * self._means, rate)
+
+
+def _shows_noise(likelihood: Likelihood, offered: Binary, rate: float) -> bool:
     """Whether the candidates level off as the scores fall, in a way that far less noise than `rate` cannot explain.
 
     The labels share one rate here, since rates of their own would stand in for their frequencies.
@@ -89,26 +116,10 @@ def _shows_noise(scores: Floats, offered: Binary, rate: float) -> bool:
         return True
     log_odds = float(logit(rate))
     free, lower = (
-        _fit(scores, offered, _WIDE_LOG_SLOPE, _WIDE_BIAS, prior)
-        for prior in ((log_odds, _WIDE_RATE_SPREAD), (log_odds + np.log(_LOWER_ODDS), 0))
+        likeliest(likelihood, [_WIDE_LOG_SLOPE, _WIDE_BIAS, prior], offered.shape[1])
+        for prior in (Prior(log_odds, _WIDE_RATE_SPREAD), Prior(log_odds + np.log(_LOWER_ODDS), 0))
     )
-    gain = _log_likelihood(free, scores, offered)[0] - _log_likelihood(lower, scores, offered)[0]
-    return bool(free[2] > lower[2] and gain > _EVIDENCE)
-
-
-def _fit(scores: Floats, offered: Binary, slope: Normal, bias: Normal, rate: Normal, rate_spread: float = 0) -> Floats:
-    """Return the likeliest values, as `_log_likelihood` takes them, under these priors. A deviation of 0 fixes one."""
-    from scipy.optimize import minimize
-
-    labels = scores.shape[1]
-    priors = np.array([slope, bias, rate, *[(0, _LABEL_SPREAD)] * labels, *[(0, rate_spread)] * labels])
-
-    def objective(standardised: Floats) -> tuple[float, Floats]:
-        value, gradient = _log_likelihood(priors[:, 0] + priors[:, 1] * standardised, scores, offered)
-        return float(standardised @ standardised) / 2 - value, standardised - priors[:, 1] * gradient
-
-    found = minimize(objective, np.zeros(len(priors)), jac=True, method="L-BFGS-B", bounds=[(-20, 20)] * len(priors))
-    return priors[:, 0] + priors[:, 1] * found.x
+    return bool(free[0, 2] > lower[0, 2] and likelihood(free).value - likelihood(lower).value > _EVIDENCE)
 
 
 def _first_rates(scores: Floats, offered: Binary) -> tuple[float, float]:
@@ -122,18 +133,67 @@ def _first_rates(scores: Floats, offered: Binary) -> tuple[float, float]:
     return float(np.median(log_odds)), float(np.sqrt(max(log_odds.var() - np.mean(1 / given + 1 / withheld), 0)))
 
 
-def _log_likelihood(values: Floats, scores: Floats, offered: Binary) -> tuple[float, Floats]:
-    """Return it with its gradient. `values` holds log a, b, the log-odds of ρ, each b_j, and each ρ_j's offset."""
-    biases, rates = np.split(values[3:], 2)
-    slope, log_odds = np.exp(values[0]), values[2] + rates
-    logits = slope * scores + values[1] + biases
-    log_true = log_expit(logits)
-    log_false = log_true - logits
-    log_offered = np.logaddexp(log_true, log_false + log_expit(log_odds))
-    value = np.where(offered, log_offered, log_false + log_expit(-log_odds)).sum()
-    posteriors = offered * np.exp(log_true - log_offered)  # that a pair is true
-    residuals = posteriors - np.exp(log_true)
-    by_bias, by_rate = residuals.sum(axis=0), ((1 - posteriors) * (offered - expit(log_odds))).sum(axis=0)
-    return float(value), np.array(
-        [slope * (residuals * scores).sum(), by_bias.sum(), by_rate.sum(), *by_bias, *by_rate]
-    )
+def _of_truth(scores: Floats, truth: Floats | Binary) -> Likelihood:
+    """Return Σ t·z − softplus(z), for logits z. A label's values are log a and b + b_j."""
+    sums = np.stack([np.einsum("ij,ij->j", truth, scores), truth.sum(axis=0)], axis=1)
+
+    def likelihood(values: Floats) -> Expansion:
+        slope = np.exp(values[0, 0])
+        every = _softplus_sums(scores, slope, values[:, 1])
+        value = slope * sums[:, 0].sum() + sums[:, 1] @ values[:, 1] - every.value
+        return _by_log_slope(Expansion(value, sums - every.gradient, -every.hessian), slope)
+
+    return likelihood
+
+
+def _of_candidates(scores: Floats, offered: Binary) -> Likelihood:
+    """Return the log-likelihood of the candidates. A label's values are log a, b + b_j and the log-odds of ρ_j.
+
+    With logits z, a pair is a candidate with chance (ρ + eᶻ) / (1 + eᶻ), and is none with chance (1 − ρ) / (1 + eᶻ).
+    """
+    given = offered.sum(axis=0)
+    withheld = len(offered) - given
+    # Each label's candidates come first, so the rows past the commonest label's count need no work.
+    first = np.argsort(~offered, axis=0, kind="stable")[: given.max()]
+    theirs, counted = np.take_along_axis(scores, first, axis=0), np.arange(len(first))[:, None] < given
+
+    def likelihood(values: Floats) -> Expansion:
+        slope, biases, log_odds = np.exp(values[0, 0]), values[:, 1], values[:, 2]
+        rates, log_rates = expit(log_odds), log_expit(log_odds)
+        every = _softplus_sums(scores, slope, biases)
+        some = _softplus_sums(theirs, slope, biases - log_rates, counted)  # log(ρ + eᶻ) − log ρ
+        gradient, hessian = np.empty((len(rates), 3)), np.empty((len(rates), 3, 3))
+        gradient[:, :2], hessian[:, :2, :2] = some.gradient - every.gradient, some.hessian - every.hessian
+        false = given - some.gradient[:, 1]  # the expected number of false candidates
+        gradient[:, 2] = false * (1 - rates) - withheld * rates
+        hessian[:, 2, :2] = hessian[:, :2, 2] = (rates - 1)[:, None] * some.hessian[:, 1]
+        hessian[:, 2, 2] = (1 - rates) * ((1 - rates) * some.hessian[:, 1, 1] - rates * (false + withheld))
+        value = some.value - every.value + given @ log_rates + withheld @ log_expit(-log_odds)
+        return _by_log_slope(Expansion(value, gradient, hessian), slope)
+
+    return likelihood
+
+
+def _softplus_sums(scores: Floats, slope: float, biases: Floats, counted: Binary | None = None) -> Expansion:
+    """Return Σ softplus(slope·s + bias) over the `counted` pairs, with its derivatives by the slope and each bias."""
+    value, sums, step = 0.0, np.zeros((5, len(biases))), _BLOCK_PAIRS // len(biases) + 1
+    for start in range(0, len(scores), step):
+        block = scores[start : start + step]
+        logits = slope * block + biases
+        odds = np.exp(np.minimum(logits, _LARGEST_LOGIT))
+        if counted is not None:
+            logits, odds = logits * counted[start : start + step], odds * counted[start : start + step]
+        value += np.log1p(odds).sum() + np.maximum(logits - _LARGEST_LOGIT, 0).sum()
+        chances = odds / (1 + odds)
+        variances = chances * (1 - chances)
+        weighted = variances * block
+        sums += [one.sum(axis=0) for one in (chances * block, chances, weighted * block, weighted, variances)]
+    return Expansion(float(value), sums[:2].T, sums[[[2, 3], [3, 4]]].T)
+
+
+def _by_log_slope(expansion: Expansion, slope: float) -> Expansion:
+    """Change the first variable from a to log a, which keeps the slope positive."""
+    factors = np.array([slope, 1, 1])[: expansion.gradient.shape[1]]
+    gradient, hessian = expansion.gradient * factors, expansion.hessian * np.outer(factors, factors)
+    hessian[:, 0, 0] += gradient[:, 0]
+    return Expansion(expansion.value, gradient, hessian)

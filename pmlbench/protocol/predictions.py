@@ -1,6 +1,9 @@
 """What a fitted method gives: all that a run is scored on, and all that a post-hoc step may use."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
 
 from pmlbench.arrays import Floats
 
@@ -18,3 +21,8 @@ class Predictions:
     test: Prediction
     validation: Prediction | None = None  # None where no row was held out, or an external method sent none
     fit: Prediction | None = None
+
+    def validating_on(self, kept: NDArray[np.bool_]) -> "Predictions":
+        """Return these with some of their validation rows."""
+        made = self.validation
+        return replace(self, validation=made and Prediction(made.scores[kept], made.probabilities[kept]))

@@ -46,9 +46,13 @@ class Split:
     def inputs(self, positions: Indices) -> Any:
         return self.reader(self.rows[positions])
 
-    def whole(self) -> "Split":
-        """Return the split of a refit, which holds no row out."""
-        return replace(self, fit=np.arange(len(self.rows)), validation=self.validation[:0])
+    def whole(self, but: Indices) -> "Split":
+        """Return the split of a refit, which holds out only the rows that the method is given as verdicts."""
+        return replace(self, fit=np.setdiff1d(np.arange(len(self.rows)), but), validation=but)
+
+    def validating_on(self, positions: Indices) -> "Split":
+        """Return the split with some of its validation rows, and the preprocessing that is already fitted."""
+        return replace(self, validation=positions, preprocessing=lambda _: self.reader)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -104,6 +104,7 @@ def arguments(spec: Spec, origin: Origin) -> list[str]:
         "pool": origin.pool,
         "folds": spec.problem.folds,
         "noise": spec.problem.noise,
+        "verdicts": protocol.verdicts or None,
         **protocol.model_dump(include={*keys, "refit"}),
         "normalization": "none" if protocol.backbone and origin.data.normalization == "none" else None,
         "method": [spec.variant.method],

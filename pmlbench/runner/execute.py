@@ -8,21 +8,26 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 import torch
 from sklearn.preprocessing import StandardScaler
 
 import pmlbench
+from pmlbench.arrays import Floats, Indices
 from pmlbench.blocks import reuse
 from pmlbench.blocks.devices import choose_device, fastest_precision
 from pmlbench.blocks.seeding import seeded
+from pmlbench.data.dataset import Dataset
 from pmlbench.data.images import Images
 from pmlbench.data.texts import Texts
 from pmlbench.deep.method import DeepMethod
 from pmlbench.digests import digest_binary
 from pmlbench.errors import InputError, TrainingError
-from pmlbench.method import Method
+from pmlbench.method import Method, asks_for_verdicts
 from pmlbench.problem.loader import Loader
 from pmlbench.problem.prepare import Form, prepare
+from pmlbench.problem.ref import DataRef
+from pmlbench.protocol.checking import as_given, unseen, verdicts_of
 from pmlbench.protocol.predictions import Predictions
 from pmlbench.protocol.splits import Split, Truth, groups_of
 from pmlbench.protocol.text_features import SentenceEncoder
@@ -42,6 +47,10 @@ from pmlbench.training.observer import Observer
 from pmlbench.training.selector import Replay, Selector
 
 _CURVES = ("selection_score", "loss", "objective", "noise_rate")
+_JUDGED_ON_SEEN_ROWS = (
+    "Nearly all validation rows were checked, so selection and calibration use rows that this method has seen; "
+    "lower --verdicts."
+)
 
 
 def attempt(job: Job, execution: Execution, device: str, loader: Loader) -> str | None:
@@ -86,8 +95,7 @@ def _execute(
     journal.say(f"Starting {spec} on {device}.")
     data, method = loader.dataset(job.data), _create(job, execution, device)
     _check_unchanged(job, method, loader)
-    if spec.trial == 0:  # later trials share its factorisation, but its cost must not depend on the method before it
-        reuse.forget()
+    reuse.keep_for((spec.problem, spec.protocol.model_dump(exclude={"verdicts"}), spec.seed))  # the runs of one split
     usage.start_measuring_memory(device)  # a worker's first run is not charged for loading the data set
     split, truth = prepare(loader, job.data, spec.problem, spec.protocol, spec.seed, Form.of(type(method)), offered)
     inputs = split.inputs(split.fit)
@@ -99,7 +107,13 @@ def _execute(
         return
 
     notes = Notes()
-    selector = Selector(split, truth, spec.protocol, method.to_probabilities, notes)
+    budget, checked, verdicts = spec.protocol.verdicts, split.validation[:0], None
+    if seen := bool(budget) and asks_for_verdicts(type(method)):
+        checked, verdicts = verdicts_of(split, truth, budget, spec.seed)
+    judged = split.validating_on(unseen(split.validation, checked))
+    if len(checked) and len(judged.validation) == len(split.validation):
+        notes.warnings.append(_JUDGED_ON_SEEN_ROWS)
+    selector = Selector(judged, truth, spec.protocol, method.to_probabilities, notes)
     stamp = {
         "pmlbench": pmlbench.__version__,
         "source": job.source_digest,
@@ -111,14 +125,18 @@ def _execute(
     labels = None if truth.train_labels is None else truth.train_labels[split.fit]
     monitor = FitMonitor(selector, checkpointer, Observer(labels, split.candidates[split.fit], notes))
     with _noting_warnings(notes, journal), seeded(device, spec.seed):
-        fit_split(method, split, truth.train_labels, inputs, monitor=monitor)
+        given = as_given(split, checked, verdicts)
+        with reuse.shared_work() as spared:
+            fit_split(method, split, truth.train_labels, inputs, monitor=monitor, verdicts=given)
         notes.stop_clock()
+        notes.seconds += spared.seconds  # so that a run's cost does not depend on the runs before it
         predictions = predict_split(method, split, truth.test_rows)
         if spec.protocol.refit:
-            second = _create(job, execution, device)
-            predictions = replace(_refit(second, split, truth, notes), validation=predictions.validation)
+            second = _refit(_create(job, execution, device), split, truth, notes, checked, verdicts)
+            predictions = replace(second, validation=predictions.validation)
 
-    scores = Scores.of(split, truth, predictions).calibrated(oracle=method.is_oracle)
+    scores = Scores.of(split, truth, predictions).checked(budget, spec.seed)
+    scores = scores.calibrated(oracle=method.is_oracle, seen=seen)
     history, selected = getattr(method, "history_", []), getattr(method, "selected_", {})
     if not isinstance(method, DeepMethod):  # whose epochs were logged as they ended
         for number, entry in enumerate(history, 1):
@@ -126,25 +144,21 @@ def _execute(
     record = Record(
         spec=spec,
         measured=scores.measure(),
-        data=DataSize(
-            rows=len(data),
-            features=None if isinstance(data.inputs, Images) else width[-1],
-            true_a_row=None if truth.train_labels is None else round(float(truth.train_labels.sum(axis=1).mean()), 3),
-            candidates_a_row=round(float(split.candidates.sum(axis=1).mean()), 3),
-        ),
-        selection_score=selector.final_score(predictions),
+        data=data_size(job.data, data, split, truth, width[-1]),
+        selection_score=selector.final_score(predictions.validating_on(np.isin(split.validation, judged.validation))),
         selected_phase=selected.get("phase"),
         selected_epoch=selected.get("epoch"),
+        fitted_on_verdicts=seen,
         weighting=notes.weighting,
         curves=_curves(history),
         scaling=getattr(getattr(split.reader, "transform", None), "rule", None),
         label_names=data.label_names,
-        card=card_of(method),
+        card=card_of(method, on_verdicts=seen),
         warnings=tuple(notes.warnings),
         cost=Cost(
             seconds=round(notes.seconds, 3),
             samples_per_second=round(getattr(method, "samples_per_second_", 0), 1) or None,
-            peak_memory=usage.peak_memory(),
+            peak_memory=None if (peak := usage.peak_memory()) is None else peak + spared.size,
             peak_gpu_memory=usage.peak_gpu_memory(device),
         ),
         environment=usage.environment(
@@ -159,13 +173,17 @@ def _execute(
     store.finish(record, scores, {"steps": history, "histograms": notes.histograms})
 
 
-def _refit(method: Method, split: Split, truth: Truth, notes: Notes) -> Predictions:
+def _refit(
+    method: Method, split: Split, truth: Truth, notes: Notes, checked: Indices, verdicts: Floats | None
+) -> Predictions:
     """Fit all training rows, and predict the test rows and the first fit's rows."""
-    whole = split.whole()
-    inputs = whole.inputs(whole.fit)
+    whole = split.whole(but=checked)
+    inputs, given = whole.inputs(whole.fit), as_given(whole, checked, verdicts)
     notes.start_clock()
-    fit_split(method, whole, truth.train_labels, inputs, monitor=Replay(notes.selection_scores))
+    with reuse.shared_work() as spared:
+        fit_split(method, whole, truth.train_labels, inputs, monitor=Replay(notes.selection_scores), verdicts=given)
     notes.stop_clock()
+    notes.seconds += spared.seconds
     return Predictions(test=predict(method, whole, truth.test_rows), fit=predict(method, whole, split.rows[split.fit]))
 
 
@@ -182,11 +200,24 @@ def _noting_warnings(notes: Notes, journal: Journal) -> Iterator[None]:
         yield
 
 
-def card_of(method: Method) -> MethodCard:
+def data_size(ref: DataRef, data: Dataset, split: Split, truth: Truth, features: int | None) -> DataSize:
+    labels, source = truth.train_labels, ref.source()
+    return DataSize(
+        rows=len(data),
+        features=None if isinstance(data.inputs, Images) else features,
+        true_a_row=None if labels is None else round(float(labels.sum(axis=1).mean()), 3),
+        candidates_a_row=round(float(split.candidates.sum(axis=1).mean()), 3),
+        true_outside=None if labels is None else round((labels > split.candidates).sum() / max(labels.sum(), 1), 4),
+        family=source.family if source else "",
+        caveats=source.caveats if source else (),
+    )
+
+
+def card_of(method: Method, *, on_verdicts: bool = False) -> MethodCard:
     scaling = [f"On tables it has its authors' scaling, {method.authors_scaling}."] if method.authors_scaling else []
     return MethodCard(
         summary=type(method).summary(),
-        oracle=method.is_oracle,
+        oracle=method.is_oracle and not on_verdicts,
         footnotes=(*method.footnotes(), *scaling),
         **asdict(method.card),
     )

@@ -3,7 +3,7 @@
 import io
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from pmlbench.arrays import as_finite, as_probabilities
 from pmlbench.blocks.devices import choose_device
 from pmlbench.data.formats.containers import open_container
+from pmlbench.data.images import Images
 from pmlbench.digests import digest_binary
 from pmlbench.errors import InputError, unknown_name
 from pmlbench.outputs import OutputFolder
@@ -26,9 +27,10 @@ from pmlbench.protocol.predictions import Prediction, Predictions
 from pmlbench.protocol.splits import Split, Truth
 from pmlbench.registry import load_plugins, methods
 from pmlbench.runner import plan
+from pmlbench.runner.execute import data_size
 from pmlbench.runner.run_suite import begin
 from pmlbench.runner.setting import setting
-from pmlbench.runner.suite import Suite
+from pmlbench.runner.suite import Suite, load_suite
 from pmlbench.store.folder import SCORES, Store
 from pmlbench.store.record import Cost, MethodCard, Record
 from pmlbench.store.scores import Scores
@@ -48,6 +50,7 @@ class Exported(BaseModel):
     seed: int
     plugins: list[Path] = []
     candidates_digest: str | None = None  # an edited noise plugin draws others under the same name
+    verdicts: list[int] = [0]  # the budgets that its answer is calibrated with; no verdict is exported
 
     def prepared(self, loader: Loader, device: torch.device | str = "cpu") -> tuple[Split, Truth]:
         return prepare(loader, self.location, self.problem, self.protocol, self.seed, device=device)
@@ -74,11 +77,13 @@ def export(suite: Suite, folder: Path, kind: str) -> list[Path]:
     manifest = _manifest(folder) if (folder / MANIFEST).exists() else Manifest()
     plugins = [Path(plugin).absolute() for plugin in suite.plugin]
     for name in suite.dataset:
-        ref, protocol, problems = setting(suite, name, loader)
-        for problem, seed in ((problem, seed) for problem in problems for seed in range(suite.seeds)):
+        own = suite.for_dataset(name)
+        ref, protocol, problems = setting(own, name, loader)
+        budgets = plan.budgets_on(loader.dataset(ref), own.verdicts)
+        for problem, seed in ((problem, seed) for problem in problems for seed in range(own.seeds)):
             stem = re.sub(r"[^\w.]+", "-", f"{problem.dataset}-{problem.noise}-seed{seed}").strip("-.")
             new = Exported(location=ref.absolute(), problem=problem, protocol=protocol, seed=seed, plugins=plugins)
-            new.candidates_digest = digest_binary(new.prepared(loader)[0].candidates)
+            new.verdicts, new.candidates_digest = budgets, digest_binary(new.prepared(loader)[0].candidates)
             old = manifest.problems.get(stem, new)
             if (old.problem, old.protocol) != (problem, protocol) or old.candidates_digest not in (
                 None,
@@ -115,12 +120,23 @@ def _encoded(arrays: dict[str, Any], kind: str) -> bytes:
 
 
 def score(
-    folder: Path, store: Store, *, name: str, trials: int, citation: str, data_root: Path | None, replace: bool
+    folder: Path,
+    store: Store,
+    *,
+    name: str,
+    trials: int,
+    citation: str,
+    data_root: Path | None,
+    replace: bool,
+    verdicts: Sequence[int | str] = (),
 ) -> list[Record]:
-    """Record every answer in `folder`. If one is bad, none is recorded."""
+    """Record every answer in `folder`, for each budget of `verdicts` or else of the export. If one is bad, none is."""
     if not name.strip() or name in methods:
         raise InputError(f'the method name "{name}" is empty or taken; pick another --name.')
     loader, problems = Loader(), _manifest(folder).problems
+    if verdicts:
+        budgets = load_suite(verdicts=",".join(map(str, verdicts))).verdicts
+        problems = {stem: one.model_copy(update={"verdicts": budgets}) for stem, one in problems.items()}
     answers = {
         stem: path for stem in problems for kind in _FORMATS if (path := folder / f"{stem}{ANSWER}.{kind}").exists()
     }
@@ -131,7 +147,11 @@ def score(
         logger.warning("There are no predictions for %s, such as %s.", counted(len(lacking), "problem"), lacking[0])
     load_plugins(plugin for stem in answers for plugin in problems[stem].plugins)
     variant = Variant(name=name, method=name, version=1, settings={}, declared_trials=trials)
-    runs = [_run(problems[stem], path, variant, citation, data_root, loader) for stem, path in answers.items()]
+    runs = [
+        run
+        for stem, path in answers.items()
+        for run in _runs(problems[stem], path, variant, citation, data_root, loader)
+    ]
     for record, scores in [] if replace else runs:
         if (earlier := store.record(record.spec.id)) and not _same_predictions(store, earlier, scores):
             raise InputError(
@@ -151,9 +171,9 @@ def _same_predictions(store: Store, earlier: Record, scores: Scores) -> bool:
     return all(np.array_equal(old, new.astype(old.dtype)) for old, new in pairs)
 
 
-def _run(
+def _runs(
     one: Exported, path: Path, variant: Variant, citation: str, root: Path | None, loader: Loader
-) -> tuple[Record, Scores]:
+) -> Iterator[tuple[Record, Scores]]:
     if root:
         one = one.model_copy(update={"location": one.location.by_name(one.problem.dataset, root)})
     data = loader.dataset(one.location)
@@ -170,20 +190,29 @@ def _run(
     test = _answer(path, matrices, "", (len(truth.test_rows), classes))
     has_validation = "validation_scores" in matrices
     validation = _answer(path, matrices, "validation_", (len(split.validation), classes)) if has_validation else None
-    scores = Scores.of(split, truth, Predictions(test=test, validation=validation))
-    scores = scores.calibrated(has_probabilities="validation_probabilities" in matrices)
-    record = Record(
-        spec=Spec(problem=one.problem, protocol=one.protocol, variant=variant, seed=one.seed, trial=0, parameters={}),
-        measured=scores.measure(),
-        selection_score=0,
-        label_names=data.label_names,
-        card=MethodCard(
-            citation=citation, family="external", footnotes=() if "probabilities" in matrices else (_CLIPPED,)
-        ),
-        cost=Cost(),
-        scores_digest=scores.digest,
+    budgets = plan.budgets_on(data, one.verdicts)
+    if any(budgets) and not has_validation:
+        raise InputError(f"{path} has no validation_scores, which verdicts calibrate; add them, or give --verdicts 0.")
+    spec = Spec(problem=one.problem, protocol=one.protocol, variant=variant, seed=one.seed, trial=0, parameters={})
+    notes = () if "probabilities" in matrices else (_CLIPPED,)
+    width = (
+        None if isinstance(data.inputs, Images) or one.protocol.text_features else split.inputs(split.fit[:1]).shape[1]
     )
-    return record, scores
+    size = data_size(one.location, data, split, truth, width)
+    for budget in budgets:
+        scores = Scores.of(split, truth, Predictions(test=test, validation=validation)).checked(budget, one.seed)
+        scores = scores.calibrated(has_probabilities="validation_probabilities" in matrices)
+        record = Record(
+            spec=spec.with_verdicts(budget),
+            measured=scores.measure(),
+            data=size,
+            selection_score=0,
+            label_names=data.label_names,
+            card=MethodCard(citation=citation, family="external", footnotes=notes),
+            cost=Cost(),
+            scores_digest=scores.digest,
+        )
+        yield record, scores
 
 
 def _answer(path: Path, matrices: Mapping[str, Any], prefix: str, shape: tuple[int, int]) -> Prediction:

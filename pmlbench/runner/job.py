@@ -71,3 +71,8 @@ def is_done(job: Job, store: Store, keep_stale: bool) -> bool:
 def is_stale(job: Job, record: Record) -> bool:
     """A built-in method declares its version. Any edit of a plugin may have changed its results."""
     return not job.built_in and record.source_digest != job.source_digest
+
+
+def predates_warm_start(job: Job, record: Record) -> bool:
+    """Before format 3, a plugin's `setup` may have copied the model before its warm start."""
+    return record.format < 3 and bool(record.spec.parameters.get("warm_start")) and not job.built_in

@@ -4,7 +4,7 @@ import itertools
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -25,6 +25,7 @@ from pmlbench.protocol.noise import parse_noise
 from pmlbench.protocol.text_features import MOST_FEATURES
 from pmlbench.registry import create
 from pmlbench.report.commands import arguments
+from pmlbench.runner.budgets import by_fit
 from pmlbench.runner.devices import has_gpu
 from pmlbench.runner.job import Job
 from pmlbench.runner.recorded import as_recorded
@@ -53,10 +54,12 @@ def check(suite: Suite) -> None:
         raise InputError("no data set was given; add --dataset digits, or list others with `pmlbench datasets`.")
     for dataset in suite.dataset:
         for config in configurations(suite, dataset):
-            config.variant(suite.track or "frozen")
+            config.variant(suite.section(dataset).track or "frozen")
         budget(suite, configurations(suite, dataset))
         for noise in suite.section(dataset).noise:
             parse_noise(noise)
+        if suite.selection == "test" and any(suite.section(dataset).verdicts):
+            raise InputError("--selection test holds out no rows, so there are none to check; leave out --verdicts.")
     has_gpu(suite)
     shard(suite, [])
 
@@ -65,8 +68,8 @@ def arrange(suite: Suite, jobs: list[Job]) -> list[Job]:
     """Drop repeats, take the shard, and keep a warm-up's key only where several jobs share it."""
     if suite.recorded is not None:
         jobs = as_recorded(suite, suite.recorded, jobs)
-    jobs = shard(suite, list({job.spec.id: job for job in jobs}.values()))
-    sharers = Counter(job.warm_up for job in jobs)
+    fits = shard(suite, by_fit({job.spec.id: job for job in jobs}.values()))
+    jobs, sharers = [job for fit in fits for job in fit], Counter(fit[0].warm_up for fit in fits)
     return [job if sharers[job.warm_up] > 1 else job.model_copy(update={"warm_up": None}) for job in jobs]
 
 
@@ -80,45 +83,52 @@ def shard(suite: Suite, items: list[Item]) -> list[Item]:
 
 
 def jobs_of(suite: Suite, name: str, loader: Loader) -> Iterator[Job]:
+    suite = suite.for_dataset(name)
     ref, protocol, problems = setting(suite, name, loader)
     data, track = loader.dataset(ref), protocol.track
+    protocols = [protocol.model_copy(update={"verdicts": one}) for one in budgets_on(data, suite.verdicts)]
     published = ref.by_name(problems[0].dataset).model_copy(
         update={"backbone": protocol.backbone, "text_encoder": None}
     )
     variants = [
         (config, config.variant(track), source_digest(config.method), _origin(suite, name, published, config))
-        for config in _runnable(suite, name, data)
+        for config in _runnable(suite, ref, data)
     ]
     for seed, problem, (config, variant, source, origin), trial in itertools.product(
         range(suite.seeds), problems, variants, range(budget(suite, configurations(suite, name)))
     ):
         given = config.given(track, seed, trial)
         method = create(config.method.name, **given)
-        spec = Spec(
-            problem=problem,
-            protocol=protocol,
-            variant=variant,
-            seed=seed,
-            trial=trial,
-            parameters=resolved(method, track) if trial else variant.settings,
-        )
-        yield Job(
-            spec=spec,
-            data=ref,
-            size=size_of(data),
-            given=given,
-            origin=origin,
-            arguments=(*arguments(spec, origin), *_grid_flags(config)),
-            source_digest=source,
-            built_in=is_built_in(config.method),
-            names_a_source=name in sources,
-            warm_up=_warm_up_key(spec, method, source),
-        )
+        parameters = resolved(method, track) if trial else variant.settings
+        for one in protocols:
+            spec = Spec(problem=problem, protocol=one, variant=variant, seed=seed, trial=trial, parameters=parameters)
+            yield Job(
+                spec=spec,
+                data=ref,
+                size=size_of(data),
+                given=given,
+                origin=origin,
+                arguments=(*arguments(spec, origin), *_grid_flags(config)),
+                source_digest=source,
+                built_in=is_built_in(config.method),
+                names_a_source=name in sources,
+                warm_up=_warm_up_key(spec, method, source),
+            )
 
 
-def _runnable(suite: Suite, name: str, data: Dataset) -> list[Configuration]:
+def budgets_on(data: Dataset, budgets: Sequence[int]) -> list[int]:
+    """Return the budgets of verdicts that a data set can have, least first."""
+    if data.labels is None and any(budgets):
+        if all(budgets):
+            raise InputError(f"{data.name} has no clean training labels to check candidates by; leave out --verdicts.")
+        logger.warning("%s has no clean training labels, so it runs without verdicts alone.", data.name)
+        return [0]
+    return sorted(set(budgets))
+
+
+def _runnable(suite: Suite, ref: DataRef, data: Dataset) -> list[Configuration]:
     """Return a data set's variants, without the oracles if it has no clean training labels for them."""
-    every = configurations(suite, name)
+    every = configurations(suite, ref.dataset)
     oracles = [one.name for one in every if data.labels is None and create(one.method.name, **one.fixed).is_oracle]
     if len(oracles) == len(every):
         raise InputError(
@@ -126,7 +136,12 @@ def _runnable(suite: Suite, name: str, data: Dataset) -> list[Configuration]:
         )
     if oracles:
         logger.warning("%s has no clean training labels, so it runs without %s.", data.name, ", ".join(oracles))
-    return [replace(one, sized=one.method.size_settings(*size_of(data))) for one in every if one.name not in oracles]
+    family = (source.family or source.name) if (source := ref.source()) else ""
+    return [
+        replace(one, sized=one.method.size_settings(*size_of(data)) | one.method.family_settings(family))
+        for one in every
+        if one.name not in oracles
+    ]
 
 
 def _warm_up_key(spec: Spec, method: Method, source: str) -> str | None:

@@ -12,6 +12,7 @@ from pmlbench.errors import InputError
 from pmlbench.problem.loader import Loader
 from pmlbench.protocol.identity import Spec
 from pmlbench.runner import estimates, plan, pretraining
+from pmlbench.runner.budgets import SharedFits
 from pmlbench.runner.devices import local_device
 from pmlbench.runner.job import Job, is_done
 from pmlbench.runner.run_suite import begin
@@ -57,18 +58,25 @@ def _add(result: Preview, suite: Suite, prefix: str = "") -> None:
             jobs += plan.jobs_of(suite, dataset, loader)
         except InputError as error:  # still list its runs, and those of the data that is there
             result.obstacles.append(str(error))
-            noises = suite.section(dataset).noise or PAPER_NOISE
-            chosen = configurations(suite, dataset)
-            grid = itertools.product(range(suite.seeds), noises, chosen, range(budget(suite, chosen)))
-            blocked += [f"{one.name} on {dataset}, {noise}, seed {k}, trial {trial}" for k, noise, one, trial in grid]
+            section, chosen = suite.section(dataset), configurations(suite, dataset)
+            noises, trials = section.noise or PAPER_NOISE, range(budget(suite, chosen))
+            grid = itertools.product(range(section.seeds), noises, chosen, trials, section.verdicts)
+            blocked += [
+                f"{one.name} on {dataset}, {noise}, seed {k}, trial {trial}{f', with {n} verdicts' * bool(n)}"
+                for k, noise, one, trial, n in grid
+            ]
     pending, draws = [], Draws(jobs, loader)
-    for job in plan.arrange(suite, jobs):
+    for job in (jobs := plan.arrange(suite, jobs)):
         record = store.record(job.spec.id)
         done = not suite.force and is_done(job, store, suite.keep_stale) and not (record and draws.changed(record))
         result.runs.append(("done" if done else "to do", f"{prefix}{job.spec}"))
         pending += [] if done else [job]
     result.runs += [("blocked", prefix + name) for name in plan.shard(suite, blocked)]
-    _estimate(result, pending, store, suite, loader)
+    fits = SharedFits(jobs, pending, store, keep_stale=suite.keep_stale, force=suite.force)
+    result.seconds += estimates.RUN_SECONDS * len(pending)
+    for job in pending:
+        result.store_bytes += _BYTES_A_PAIR * job.size[0] * len(loader.dataset(job.data).label_names)
+    _estimate(result, fits.to_train, store, suite, loader)
 
 
 def _kind(spec: Spec) -> tuple[str, str, str]:
@@ -89,8 +97,7 @@ def _estimate(result: Preview, jobs: list[Job], store: Store, suite: Suite, load
     for kind, (job, *others) in kinds.items():
         data, inputs, runs = loader.dataset(job.data), estimates.blank_inputs(job, loader), 1 + len(others)
         seconds, weights = fit_costs[job.spec.id](job)
-        result.seconds += runs * ((fmean(measured[kind]) if kind in measured else seconds) + estimates.RUN_SECONDS)
-        result.store_bytes += runs * _BYTES_A_PAIR * len(data) * len(data.label_names)
+        result.seconds += runs * (fmean(measured[kind]) if kind in measured else seconds)
         checkpoint = max(checkpoint, _CHECKPOINT_COPIES * weights)
         if isinstance(data.inputs, Images):
             caches[data.digest, inputs.row_shape] = len(data) * inputs.array[0].nbytes

@@ -31,6 +31,7 @@ logger = logging.getLogger(__name__)
 
 # These change smoothly with the scores. A thresholded metric of a small test set jumps when one pair flips.
 COMPARED = ("map", "instance_ap", "ranking_loss", "ece", "brier")
+_BY_VERDICTS = ("calibrated_ece", "calibrated_brier")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +89,8 @@ def _compare(record: Record, again: Record | str, tolerance: float, result: Reru
     if isinstance(again, str):
         result.faults.append(f"{name} failed when it was run again: {again}")
         return
-    gaps = {key: 100 * abs(again.metrics[key] - record.metrics[key]) for key in COMPARED if key in record.metrics}
+    compared = COMPARED + _BY_VERDICTS * bool(record.spec.protocol.verdicts)
+    gaps = {key: 100 * abs(again.metrics[key] - record.metrics[key]) for key in compared if key in record.metrics}
     worst = max(gaps, key=gaps.__getitem__)
     result.differences.append(gaps[worst])
     logger.info("Trained %s again: the largest difference is %.2g points.", name, gaps[worst])

@@ -12,6 +12,7 @@ from pmlbench import progress
 from pmlbench.errors import InputError
 from pmlbench.problem.loader import Loader
 from pmlbench.runner import plugins
+from pmlbench.runner.budgets import SharedFits, warn_of_unspent_budgets
 from pmlbench.runner.caches import build_caches
 from pmlbench.runner.devices import local_device
 from pmlbench.runner.job import Execution, Job, Outcome, is_done
@@ -51,12 +52,13 @@ def _run(suite: Suite) -> Outcome:
     logger.info("%s: %d done, %d to do.", counted(len(jobs), "run"), len(jobs) - len(pending), len(pending))
     for job in pending:
         store.plan(job.spec)
+    fits = SharedFits(jobs, pending, store, keep_stale=suite.keep_stale, force=suite.force)
     if not suite.slurm or suite.resources.executor == "local":  # on a cluster, a job builds them
-        build_caches(pending, local_device(suite), loader)
+        build_caches(fits.to_train, local_device(suite), loader)
     del loader  # the workers load their own data
     waiting = Counter(job.warm_up for job in pending)
-    with progress.task("Runs", len(pending)) as advance, closing(_carry_out(suite, pending, store)) as ended:
-        for number, job in enumerate(ended, 1):
+    with progress.task("Runs", len(pending)) as advance, closing(_carry_out(suite, fits.to_train, store)) as trained:
+        for number, job in enumerate(fits.complete(trained), 1):
             advance(1)
             if _announce(job, store, f"[{number}/{len(pending)}]"):
                 waiting[job.warm_up] -= 1
@@ -65,6 +67,7 @@ def _run(suite: Suite) -> Outcome:
     # Under the names of this suite, since a data set may have had another when its runs were made.
     records = [record.model_copy(update={"spec": job.spec}) for job in jobs if (record := store.record(job.spec.id))]
     failed = [job for job in pending if not is_done(job, store, suite.keep_stale) and not _declined(job, store)]
+    warn_of_unspent_budgets(records)
     return Outcome(records=records, failures=failed, skipped=len(jobs) - len(pending))
 
 
@@ -98,7 +101,8 @@ def _announce(job: Job, store: Store, count: str) -> bool:
         failure, log = store.failure(job.spec.id), store.file(job.spec.id, LOG)
         logger.error("%s %s failed: %s (see %s)", count, job.spec, failure.cause if failure else "", log)
         return False
-    scores = ", ".join(f"{name} {100 * record.metrics[name.lower()]:.1f}" for name in ("mAP", "ECE"))
+    shown = {"mAP": "map"} | ({"calibrated ECE": "calibrated_ece"} if job.spec.protocol.verdicts else {"ECE": "ece"})
+    scores = ", ".join(f"{name} {100 * record.metrics[key]:.1f}" for name, key in shown.items())
     logger.info("%s %s: %s in %.1f s", count, job.spec, scores, record.cost.seconds or 0)
     if record.warnings:
         more = len(record.warnings) - 1

@@ -10,7 +10,7 @@ from pmlbench.problem.loader import Loader
 from pmlbench.problem.prepare import prepare
 from pmlbench.protocol.identity import Spec
 from pmlbench.protocol.noise import parse_noise
-from pmlbench.runner.job import Job, is_stale, written_at
+from pmlbench.runner.job import Job, is_stale, predates_warm_start, written_at
 from pmlbench.runner.source_code import is_built_in
 from pmlbench.store.folder import CHECKPOINT, SCORES, Store
 from pmlbench.store.record import Record
@@ -86,8 +86,8 @@ def pending_jobs(jobs: Sequence[Job], store: Store, loader: Loader, *, keep_stal
 
 def _is_outdated(job: Job, record: Record, store: Store) -> bool:
     """Bring a run of an earlier format up to date, or return that only training it again can."""
-    if record.format < 3 and record.spec.parameters.get("warm_start") and not job.built_in:
-        return True  # its `setup` may have copied the model before the warm start
+    if predates_warm_start(job, record):
+        return True
     if record.has_outdated_calibration and store.file(record.spec.id, SCORES).exists():
         try:
             store.recalibrate(record)

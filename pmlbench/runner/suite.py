@@ -53,6 +53,7 @@ Names = Annotated[list[str], BeforeValidator(as_list)]
 Assignments = Annotated[dict[str, Any], BeforeValidator(_as_assignments)]
 Word = BeforeValidator(_as_word)
 Repeats = Annotated[Count, Field(le=10_000)]  # each is planned before any runs
+Budgets = Annotated[list[Annotated[int, Field(ge=0)]], BeforeValidator(as_list), Field(min_length=1)]
 Columns = str | int | list[str] | None
 
 
@@ -80,6 +81,15 @@ class DataSection(_Section):
     set: Assignments = {}
     folds: Annotated[int, Field(ge=2)] = 5
     pool: bool = False
+    seeds: Repeats = 3
+    verdicts: Budgets = [0]
+    track: Annotated[Track | None, Word] = None
+    backbone: str | None = None
+    image_size: Count | None = None
+    grid: Count | None = None
+    normalization: Annotated[Normalization, Word] = "backbone"
+    scaling: Annotated[Scaling, Word] = "auto"
+    text_features: str = TFIDF
     data_root: Path | None = None
     difficult: Annotated[Literal["present", "ignore"], Word] = "present"
     skip_broken: bool = False
@@ -123,18 +133,10 @@ class Suite(DataSection):
     extends: str | None = None  # a suite whose keys apply where this one has none
     dataset: Names = []
     method: Names = []
-    seeds: Repeats = 3
     trials: Repeats = 1
     selection: Annotated[Selection, Word] = "candidate-val"
     selection_metric: Annotated[SelectionMetric, Word] = "map"
     refit: bool = False
-    track: Annotated[Track | None, Word] = None
-    backbone: str | None = None
-    image_size: Count | None = None
-    grid: Count | None = None
-    normalization: Annotated[Normalization, Word] = "backbone"
-    scaling: Annotated[Scaling, Word] = "auto"
-    text_features: str = TFIDF
     sweep: Assignments = {}
     tune: Assignments = {}
     recorded: str | None = None  # JSON, from the command of a board's cell
@@ -165,6 +167,11 @@ class Suite(DataSection):
         matching = self._sections(dataset)
         values = self.model_dump(include=set(DataSection.model_fields) - {"set"})
         return DataSection(**values | (matching[0].model_dump(exclude_unset=True) if matching else {}))
+
+    def for_dataset(self, dataset: str) -> Self:
+        """Return the suite with the keys of one data set's section in place of its own, but for `set`."""
+        own = {key: getattr(one, key) for one in self._sections(dataset)[:1] for key in one.model_fields_set - {"set"}}
+        return self.model_copy(update=own)
 
     def sets(self, key: str, dataset: str) -> bool:
         """Return whether a key was given for a data set, and is not just at its default."""

@@ -3,10 +3,12 @@
 import ctypes
 import gc
 import os
+import platform
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -97,10 +99,24 @@ def peak_gpu_memory(device: torch.device) -> int | None:
 def environment(device: torch.device, precision: str | None, execution: Execution) -> dict[str, Any]:
     return {
         "device": describe(device),
+        "processor": _processor(),
         "precision": precision,
         "threads": torch.get_num_threads(),
         "compile": execution.compile,
         "deterministic": execution.deterministic,
         "pmlbench": pmlbench.__version__,
-        **{library: version(library) for library in ("torch", "numpy", "scikit-learn")},
+        **_versions(),
     }
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {library: version(library) for library in ("torch", "numpy", "scikit-learn")}
+
+
+@cache
+def _processor() -> str:
+    with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+        if name := next((line for line in lines if line.startswith("model name")), None):
+            return name.partition(":")[2].strip()
+    return platform.processor() or platform.machine()

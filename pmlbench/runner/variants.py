@@ -29,7 +29,7 @@ class Configuration:
     fixed: dict[str, Any] = field(default_factory=dict)
     sweep: dict[str, Any] = field(default_factory=dict)
     grid: dict[str, list[Any]] = field(default_factory=dict)  # from --tune, in place of the method's own search
-    sized: dict[str, Any] = field(default_factory=dict)  # the method's `size_settings` for the data set
+    sized: dict[str, Any] = field(default_factory=dict)  # the method's `size_settings` and `family_settings`
 
     def answers_to(self, scope: str) -> bool:
         scopes = {"", self.name.lower(), self.method.name.lower(), *[DEEP] * (self.method.takes == "tokens")}

@@ -181,6 +181,14 @@ class Store:
         changes = {"format": FORMAT, "measured": scores.measure(), "scores_digest": scores.digest}
         self.keep(record.model_copy(update=changes))
 
+    def budgets_of_verdicts(self, runs: Iterable[str]) -> set[int]:
+        """Return those of some finished runs. A search of the text is twenty times as fast as reading the records."""
+        found = {entry.spec.protocol.verdicts for entry in self._bundled.values()}
+        for run in runs:
+            with suppress(OSError):
+                found |= {*map(int, re.findall(rb'"verdicts": (\d+)', self.file(run, RECORD).read_bytes()))}
+        return found
+
     def keep(self, record: Record) -> None:
         self.write(record.spec.id, RECORD, to_bytes(record))
         for name in (CHECKPOINT, FAILURE, PLAN, STALE):

@@ -52,6 +52,9 @@ class DataSize(Stored):
     features: int | None  # None for images
     true_a_row: float | None  # among the training rows
     candidates_a_row: float
+    true_outside: float | None = None  # the share of the training rows' true labels that are no candidates
+    family: str = ""  # these two are a named data set's
+    caveats: tuple[str, ...] = ()
 
 
 class Bins(Stored):
@@ -71,6 +74,7 @@ class Measurements(Stored):
     metrics: dict[str, float]
     class_ap: tuple[float | None, ...]  # None for a class with no positive test instance
     reliability: Bins  # test pairs, and the sums of their probabilities
+    checked: int = 0  # the candidates that have a verdict
 
 
 class Weighting(Stored):
@@ -104,6 +108,7 @@ class Record(Entry):
     selection_score: float  # higher is better, so a loss is negated
     selected_phase: str | None = None
     selected_epoch: int | None = None
+    fitted_on_verdicts: bool = False  # if not, the runs of all budgets of verdicts share one fit, and its cost
     weighting: Weighting | None = None
     curves: dict[str, tuple[float, ...]] = {}  # a value an epoch, or an objective a check
     scaling: str | None = None  # what a table's features got, "auto" being settled

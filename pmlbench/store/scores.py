@@ -14,9 +14,11 @@ from pmlbench.metrics.disambiguation import disambiguation_metrics
 from pmlbench.metrics.ranking import class_average_precisions
 from pmlbench.metrics.summary import calibrated_metrics, evaluate
 from pmlbench.metrics.thresholded import estimate_threshold
+from pmlbench.protocol.checking import draw_verdicts
 from pmlbench.protocol.posthoc import Calibration, calibrate, fit_calibration
 from pmlbench.protocol.predictions import Predictions
 from pmlbench.protocol.splits import Split, Truth
+from pmlbench.protocol.verdict_calibration import calibrate_by_verdicts
 from pmlbench.store.record import Bins, Measurements, Rows
 
 _DIGITS = 10  # beyond these, sums differ between processors
@@ -49,6 +51,8 @@ class Scores:
     # The post-hoc map, or an empty array where the method keeps its own probabilities. It is kept, since an
     # optimiser's last digits differ between machines.
     calibration: Floats | None = None
+    checked_rows: Indices | None = None  # under --verdicts: positions among the validation rows
+    verdicts: Floats | None = None  # a row for each of those: 1 or 0 for a checked candidate, and NaN elsewhere
 
     @classmethod
     def of(cls, split: Split, truth: Truth, predictions: Predictions) -> Self:
@@ -83,13 +87,34 @@ class Scores:
             fit_probabilities=None,
         )
 
-    def calibrated(self, *, oracle: bool = False, has_probabilities: bool = True) -> Self:
-        """Return these with their calibration. An oracle has seen the truth, so candidates cannot correct it."""
+    def checked(self, budget: int, seed: int) -> Self:
+        """Return these with the verdicts of a budget, and with no calibration yet."""
+        rows, verdicts = None, None
+        if budget and self.train_labels is not None:
+            candidates, labels = self._of_validation(self.train_candidates), self._of_validation(self.train_labels)
+            rows, verdicts = draw_verdicts(candidates, labels, budget, seed)
+        return replace(self, checked_rows=rows, verdicts=verdicts, calibration=None)
+
+    def has_verdicts_of(self, budget: int, seed: int) -> bool:
+        drawn = self.checked(budget, seed)
+        ours, theirs = (replace(one, calibration=None).digest for one in (self, drawn))
+        return ours == theirs and (drawn.verdicts is not None) == bool(budget)
+
+    def calibrated(self, *, oracle: bool = False, has_probabilities: bool = True, seen: bool = False) -> Self:
+        """Return these with their calibration. `seen` says that the method has learnt from the checked rows.
+
+        An oracle has seen the truth, so candidates alone cannot correct it.
+        """
         scores, probabilities = self.validation_scores, self.validation_probabilities
         if scores is None or probabilities is None:
             return self
-        candidates = np.delete(self.train_candidates, self.fit_rows, axis=0)
-        if has_probabilities:
+        candidates = self._of_validation(self.train_candidates)
+        if self.verdicts is not None:
+            truth = np.full(candidates.shape, np.nan)
+            truth[self.checked_rows] = self.verdicts
+            own = probabilities if has_probabilities else None
+            found = calibrate_by_verdicts(scores, candidates, truth, own, self.checked_rows if seen else None)
+        elif has_probabilities:
             found = None if oracle else calibrate(scores, probabilities, candidates)
         else:
             found = fit_calibration(scores, candidates)
@@ -98,6 +123,9 @@ class Scores:
             scores, probabilities = scores.astype(np.float32), probabilities.astype(np.float32)
         calibration = np.zeros(0) if found is None else found.to_array()
         return replace(self, calibration=calibration, validation_scores=scores, validation_probabilities=probabilities)
+
+    def _of_validation(self, matrix: Binary) -> Binary:
+        return np.delete(matrix, self.fit_rows, axis=0)
 
     def calibrated_probabilities(self) -> Floats:
         """Return those of the test rows."""
@@ -153,6 +181,7 @@ class Scores:
             metrics=rounded(tested | metrics),
             class_ap=tuple(None if np.isnan(value) else round(float(value), _DIGITS) for value in precisions),
             reliability=as_bins(reliability(self.labels[counted], self.probabilities[counted])),
+            checked=0 if self.verdicts is None else int(np.isfinite(self.verdicts).sum()),
         )
 
     def _noise_rate(self) -> float | None:

@@ -91,18 +91,20 @@ def _score_faults(record: Record, store: Store) -> Iterator[str]:
         yield f"its {SCORES} is damaged, or is not the one that it was made from"
         return
     stored = record.measured.model_dump(exclude={"class_ap", "reliability"} if is_abridged(record) else None)
-    fresh = scores.measure().model_dump()
+    fresh, spec = scores.measure().model_dump(), record.spec
     stored, fresh = stored.pop("metrics") | stored, fresh.pop("metrics") | fresh
     if wrong := [name for name, value in stored.items() if not _agree(value, fresh.get(name))]:
         yield f"the scores give another {', '.join(wrong)}"
+    if not scores.has_verdicts_of(spec.protocol.verdicts, spec.seed):
+        yield f"its verdicts are not the {spec.protocol.verdicts} that seed {spec.seed} draws"
     if scores.train_labels is None:
         return
     try:
-        drawn = add_noise(scores.train_labels, record.spec.problem.noise, seed=record.spec.seed)
+        drawn = add_noise(scores.train_labels, spec.problem.noise, seed=spec.seed)
     except InputError:  # real candidates, or a protocol that needs the features or a plugin
         return
     if digest_binary(drawn) != record.measured.candidates_digest:
-        yield f"its candidates are not what {record.spec.problem.noise} draws with seed {record.spec.seed}"
+        yield f"its candidates are not what {spec.problem.noise} draws with seed {spec.seed}"
 
 
 def _agree(stored: Any, fresh: Any) -> bool:

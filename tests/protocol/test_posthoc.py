@@ -3,11 +3,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.optimize import check_grad
+from scipy.optimize import approx_fprime, minimize
 from scipy.special import expit
 
 import pmlbench
-from pmlbench.protocol.posthoc import _log_likelihood, calibrate, fit_calibration
+from pmlbench.protocol.newton import Prior, likeliest
+from pmlbench.protocol.posthoc import _of_candidates, calibrate, fit_calibration
 from pmlbench.store.folder import Store
 
 
@@ -26,11 +27,40 @@ def test_it_recovers_known_probabilities_and_the_rate_from_scores_on_any_scale(n
     assert np.abs(calibration(scores * factor + shift) - truth).mean() < 0.02
 
 
-def test_the_gradient_is_the_likelihoods(features, candidates):
-    def part(index):
-        return lambda values: _log_likelihood(values, features[:, :4].astype(float), candidates == 1)[index]
+def plain_likelihood(values, scores, candidates):
+    """`values` are log a, then each label's bias, then each label's log-odds of noise."""
+    biases, rates = values[1:].reshape(2, -1)
+    offered = expit(rates) + expit(-rates) * expit(np.exp(values[0]) * scores + biases)
+    return np.log(np.where(candidates, offered, 1 - offered)).sum()
 
-    assert check_grad(part(0), part(1), np.random.default_rng(0).normal(size=11)) < 1e-3
+
+def test_the_likelihood_and_its_derivatives_are_those_of_the_plain_formula(features, candidates):
+    scores, point = features[:, :4].astype(float), np.random.default_rng(0).normal(size=9)
+    likelihood = _of_candidates(scores, candidates == 1)
+
+    def at(values):
+        return likelihood(np.column_stack([np.full(4, values[0]), *values[1:].reshape(2, -1)]))
+
+    found, slopes = at(point), approx_fprime(point, plain_likelihood, 1e-7, scores, candidates)
+    curvatures = approx_fprime(point, lambda values: at(values).gradient[2], 1e-7)[:, [0, 3, 7]]
+
+    assert found.value == pytest.approx(plain_likelihood(point, scores, candidates))
+    np.testing.assert_allclose([found.gradient[:, 0].sum(), *found.gradient[:, 1:].T.flat], slopes, atol=1e-3)
+    np.testing.assert_allclose(found.hessian[2], curvatures, atol=1e-3)
+
+
+def test_newtons_method_finds_what_scipy_does(features, candidates):
+    scores = features[:, :4].astype(float)
+
+    def values(z):
+        return np.array([0.4 + 0.5 * z[0], *(-3 + 2 * z[1] + 1.5 * z[2:6]), *(-1 + z[6] + 0.3 * z[7:])])
+
+    best = values(minimize(lambda z: z @ z / 2 - plain_likelihood(values(z), scores, candidates), np.zeros(11)).x)
+    priors = [Prior(0.4, 0.5), Prior(-3, 2, 1.5), Prior(-1, 1, 0.3)]
+
+    found = likeliest(_of_candidates(scores, candidates == 1), priors, 4)
+
+    np.testing.assert_allclose([found[0, 0], *found[:, 1:].T.flat], best, atol=1e-3)
 
 
 @pytest.mark.parametrize("scores", [np.zeros((9, 2)), np.full((9, 2), 0.1, np.float32), np.eye(9, 2) * 1e30])
