@@ -235,6 +235,7 @@ class PublishedPMLCD(PMLCD):
 
     stretch, trusted_share = True, 0.0
     epochs, patience, patience_from, weight_decay, ema = 20, 3, "run", 5e-5, 0.0
+    batch_size = 32
     head_lr, warm_start, freeze_batch_norm = None, False, False
 
 
