@@ -15,14 +15,17 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
+from pmlbench.deep.hub_names import timm_name
 from pmlbench.deep.image_encoder import ImageEncoder
 from pmlbench.digests import digest_array, digest_json
 from pmlbench.draws import uniforms
 from pmlbench.errors import InputError, unknown_name
-from pmlbench.hyperparameters import Normalization, Pooling
+from pmlbench.hyperparameters import Normalization, Pooling, Precision
 
 RANDOM_PATCHES = "random-patches"
 _WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
+# DINOv2 was trained at this size, and only briefly at timm's 518, which has five times the patches.
+_DINOV2, _DINOV2_SIZE = "dinov2", 224
 
 
 class RandomPatches(nn.Module):
@@ -51,6 +54,7 @@ class Backbone:
     deviation: tuple[float, ...]
     network: nn.Module
     pooling: Pooling = "mean"
+    precision: Precision = "float32"  # in which its frozen features are extracted
 
     def encoder(self) -> ImageEncoder:
         """Return a fresh copy, to train or to move to a device."""
@@ -59,6 +63,8 @@ class Backbone:
     @cached_property
     def digest(self) -> str:
         weights = self.network.state_dict()
+        if _DINOV2 in self.name and self.image_size != self.network.pretrained_cfg["input_size"][-1]:  # type: ignore[index]
+            weights.pop("pos_embed", None)  # timm has resampled it, so its last bits differ between processors
         return digest_json({key: digest_array(tensor.numpy()) for key, tensor in weights.items()})
 
     @cached_property
@@ -83,14 +89,18 @@ class Backbone:
             ) from error
 
 
-def load_backbone(spec: str, image_size: int | None, normalization: Normalization) -> Backbone:
+def load_backbone(
+    spec: str, image_size: int | None, normalization: Normalization, precision: Precision = "float32"
+) -> Backbone:
     """Load a timm name, "ARCHITECTURE=FILE", or a weights file that is named after its architecture."""
     network: Any
     with torch.random.fork_rng(devices=[]):  # building a network draws weights that are then replaced
         if spec.lower() == RANDOM_PATCHES:
             name, network = RANDOM_PATCHES, RandomPatches()
         else:
-            name, network = _load_timm(spec, image_size)
+            name, weights = _split(spec)
+            image_size = image_size or (_DINOV2_SIZE if _DINOV2 in name else None)
+            name, network = _load_timm(name, weights, image_size)
     config = network.pretrained_cfg
     mean, deviation = (config["mean"], config["std"]) if normalization == "backbone" else ([0] * 3, [1] * 3)
     return Backbone(
@@ -99,11 +109,17 @@ def load_backbone(spec: str, image_size: int | None, normalization: Normalizatio
         mean=tuple(map(float, mean)),
         deviation=tuple(map(float, deviation)),
         network=network.eval(),
+        precision=precision,
     ).with_own_pooling()
 
 
 def bare_backbone(
-    name: str, image_size: int, mean: tuple[float, ...], deviation: tuple[float, ...], pooling: Pooling = "mean"
+    name: str,
+    image_size: int,
+    mean: tuple[float, ...],
+    deviation: tuple[float, ...],
+    pooling: Pooling = "mean",
+    precision: Precision = "float32",
 ) -> Backbone:
     """Build a backbone's network with nothing downloaded, for weights that are at hand."""
     network: nn.Module = RandomPatches()
@@ -116,18 +132,21 @@ def bare_backbone(
         config = timm.get_pretrained_cfg(architecture)
         options: dict[str, Any] = {"img_size": image_size} if config and config.fixed_input_size else {}
         network = timm.create_model(architecture, pretrained=False, num_classes=0, **options)
-    return Backbone(name, image_size, mean, deviation, network.eval(), pooling)
+    return Backbone(name, image_size, mean, deviation, network.eval(), pooling, precision)
 
 
-def _load_timm(spec: str, image_size: int | None) -> tuple[str, nn.Module]:
+def _load_timm(name: str, weights: Path | None, image_size: int | None) -> tuple[str, nn.Module]:
     import timm  # takes seconds, which the demo and the tabular track need not wait for
 
-    name, weights = _split(spec)
     cure = "give a timm name, or local weights as ARCHITECTURE=FILE"
     try:
         config = timm.get_pretrained_cfg(name) if timm.is_model(name) else None
     except RuntimeError:  # a known architecture with an unknown tag
         config = None
+    if "/" in name and (nearest := timm_name(name)):
+        raise InputError(
+            f'"{name}" is a Hugging Face name, but --backbone takes timm\'s; use its nearest, "{nearest}".'
+        )
     if config is None:
         raise unknown_name("backbone", name, [*timm.list_pretrained(), RANDOM_PATCHES], otherwise=cure)
     # With `custom_load`, timm would read a local file of some ViTs as Google's .npz.
