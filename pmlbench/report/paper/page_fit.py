@@ -34,14 +34,17 @@ def as_floats(table: TextTable, label: str, width: int) -> str:
 
 
 def _notes(parts: list[TextTable]) -> dict[int, str]:
-    numbers = sorted({number for part in parts for heading in part.headings for number in heading.notes})
+    marked = (one for part in parts for line in (part.headings, *part.rows) for one in line)
+    numbers = sorted({number for one in marked for number in one.notes})
     return {number: parts[0].notes[number - 1] for number in numbers}
 
 
 def _height(parts: list[TextTable], width: int) -> float:
     """Return the lines that one float of these parts takes."""
     text = len(parts[0].caption) * 1.5 + sum(map(len, _notes(parts).values()))  # a caption has larger type
-    return sum(1.1 * len(part.rows) + _FRAME_LINES for part in parts) + text * 4 / width + 2
+    return (
+        sum(1.1 * len(part.rows) + _FRAME_LINES + 1.3 * len(latex.spans(part)) for part in parts) + text * 4 / width + 2
+    )
 
 
 def split(table: TextTable, width: int) -> Iterator[TextTable]:
@@ -57,27 +60,35 @@ def split(table: TextTable, width: int) -> Iterator[TextTable]:
 
 
 def _column_groups(table: TextTable, width: int) -> list[list[int]]:
-    """Return as few groups as fit, of about equal size."""
+    """Return as few groups as fit, of about equal size. The columns under one heading stay together if they can."""
     widths = [
-        2 * _COLUMN_GAP
-        + max(_width(heading.text) + 6 * len(heading.notes), *(_width(row[index].text) for row in table.rows))
-        for index, heading in enumerate(table.headings)
+        2 * _COLUMN_GAP + max(text_width(one.text) + 6 * len(one.notes) for one in column)
+        for column in zip(table.headings, *table.rows, strict=True)
     ]
+    for level in latex.spans(table):
+        for text, columns in level:  # LaTeX widens the last column under a long heading
+            widths[columns[-1]] += max(0, 2 * _COLUMN_GAP + text_width(text) - sum(widths[one] for one in columns))
     names, figures = [*range(table.name_columns)], [*range(table.name_columns, len(widths))]
 
-    def packed(most: int) -> list[list[int]]:
+    def fits(columns: list[int]) -> bool:
+        return sum(widths[one] for one in columns) <= width
+
+    def packed(units: list[list[int]], most: int) -> list[list[int]]:
         groups = [list(names)]
-        for index in figures:
-            count = len(groups[-1]) - len(names)
-            if count and (count == most or sum(widths[one] for one in groups[-1]) + widths[index] > width):
+        for unit in units:
+            if len(groups[-1]) > len(names) and (
+                len(groups[-1] + unit) - len(names) > most or not fits(groups[-1] + unit)
+            ):
                 groups.append(list(names))
-            groups[-1].append(index)
+            groups[-1] += unit
         return groups
 
-    return min(map(packed, range(1, len(figures) + 2)), key=len)
+    spans = [[*columns] for text, columns in (latex.spans(table) or [[]])[-1] if text and fits([*names, *columns])]
+    together = sorted(spans + [[one] for one in figures if not any(one in span for span in spans)])
+    return min((packed(together, most) for most in range(1, len(figures) + 2)), key=len)
 
 
-def _width(text: str) -> float:
+def text_width(text: str) -> float:
     return sum(
         6.6 if sign.isupper() or sign in "±=mw" else 2.8 if sign in ".,:;- ()il" else _CHARACTER for sign in text
     )

@@ -3,10 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import groupby
 
 from pmlbench.report.text_table import TextCell, TextTable
 
 BLANK_MARK = "\u2063"  # as wide as a bullet, so that figures with and without one line up
+LEVEL_BREAK = "\x1f"  # in a heading's group, between a line and the line beneath it
 _SYMBOLS = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -104,7 +106,7 @@ def tabular(table: TextTable) -> Iterator[str]:
     yield " & ".join(escape(heading.text) + _marks(heading.notes) for heading in table.headings) + r" \\ \midrule"
     for number, row in enumerate(table.rows):
         starts_group = names > 1 and number and row[0].text
-        yield r"\addlinespace[2pt]" * bool(starts_group) + " & ".join(map(_cell, row)) + r" \\"
+        yield r"\addlinespace[2pt]" * bool(starts_group) + " & ".join(map(cell, row)) + r" \\"
     yield r"\bottomrule\end{tabular}}"
     yield FITTED
 
@@ -119,18 +121,27 @@ def _marks(numbers: tuple[int, ...]) -> str:
     return rf"\textsuperscript{{{','.join(map(str, numbers))}}}" if numbers else ""
 
 
+def spans(table: TextTable) -> list[list[tuple[str, range]]]:
+    """Return each line above the headings: its texts, and the columns under each."""
+    paths = [heading.group.split(LEVEL_BREAK) if heading.group else [] for heading in table.headings]
+    levels = []
+    for depth in range(1, 1 + max(map(len, paths), default=0)):
+        level, start = list[tuple[str, range]](), 0
+        for path, members in groupby(path[:depth] for path in paths):
+            level.append(("".join(path[depth - 1 :]), range(start, start := start + len([*members]))))
+        levels.append(level)
+    return levels
+
+
 def _groups(table: TextTable) -> Iterator[str]:
-    cells, rules, start = [], [], 1
-    for group, width in table.groups:
-        cells.append(rf"\multicolumn{{{width}}}{{c}}{{{escape(group)}}}")
-        rules += [rf"\cmidrule(lr){{{start}-{start + width - 1}}}"] if group else []
-        start += width
-    if rules:
+    for level in spans(table):
+        cells = [rf"\multicolumn{{{len(columns)}}}{{c}}{{{escape(text)}}}" for text, columns in level]
+        rules = [rf"\cmidrule(lr){{{columns.start + 1}-{columns.stop}}}" for text, columns in level if text]
         yield " & ".join(cells) + r" \\ " + "".join(rules)
 
 
-def _cell(cell: TextCell) -> str:
-    text = escape(cell.text)
-    if cell.emphasis:
-        text = _EMPHASIS[cell.emphasis] + f"{{{text}}}"
-    return text + _marks(cell.notes)
+def cell(content: TextCell) -> str:
+    text = escape(content.text)
+    if content.emphasis:
+        text = _EMPHASIS[content.emphasis] + f"{{{text}}}"
+    return text + _marks(content.notes)
