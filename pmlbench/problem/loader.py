@@ -14,13 +14,13 @@ class Loader:
 
     def __init__(self) -> None:
         self._dataset = lru_cache(maxsize=1)(_load_dataset)
-        self._backbone = lru_cache(maxsize=2)(load_backbone)
+        self._backbone = lru_cache(maxsize=3)(load_backbone)
 
     def dataset(self, ref: DataRef) -> Dataset:
         return self._dataset(ref.model_dump_json(include={"dataset", "options"}))
 
     def backbone(self, ref: DataRef, image_size: int | None) -> Backbone:
-        return self._backbone(ref.backbone, image_size, ref.normalization)
+        return self._backbone(ref.backbone, image_size, ref.normalization, ref.precision)
 
 
 def _load_dataset(key: str) -> Dataset:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from pmlbench.data.sources import DataOptions, Source, is_named, sources
 from pmlbench.data.table import means_none
-from pmlbench.hyperparameters import Normalization
+from pmlbench.hyperparameters import Normalization, Precision
 
 
 class DataRef(BaseModel, frozen=True):
@@ -18,6 +18,7 @@ class DataRef(BaseModel, frozen=True):
     options: DataOptions = DataOptions()
     backbone: str | None = None
     normalization: Normalization = "backbone"
+    precision: Precision = "float32"  # of the backbone's frozen features
     text_encoder: str | None = None
 
     def source(self) -> type[Source] | None:
