@@ -2,9 +2,9 @@
 
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import clone
 
 import pmlbench
-from pmlbench.arrays import Floats
+from pmlbench.arrays import Binary, Floats
 from pmlbench.authoring.placement import StrayTensorError, step_on_meta
 from pmlbench.declarations import DeclarationError
 from pmlbench.deep.checkpoints import pack, unpack
@@ -22,15 +22,17 @@ from pmlbench.deep.inputs import as_inputs
 from pmlbench.deep.method import DeepMethod
 from pmlbench.errors import InputError
 from pmlbench.hyperparameters import Track
-from pmlbench.method import Method, fit_method
+from pmlbench.method import Method, asks_for_verdicts, fit_method
 from pmlbench.metrics.ranking import mean_average_precision
 from pmlbench.models.saving import save
 from pmlbench.monitor import Monitor
 from pmlbench.registry import create, methods
 from pmlbench.runner.accelerators import accelerators_of, declares_accelerators
 from pmlbench.runner.variants import Configuration
+from pmlbench.verdicts import Verdicts
 
-_FEW_ROWS, _TRAINING_ROWS, _TEST_ROWS, _FEATURES, _CLASSES = 70, 600, 200, 8, 4
+LABEL_NAMES = ("person", "dog", "dining table", "car")
+_FEW_ROWS, _TRAINING_ROWS, _TEST_ROWS, _CHECKED_ROWS, _FEATURES = 70, 600, 200, 30, 8
 _LEAST_GAIN = 0.2  # in mAP over chance, on a problem that a linear model solves
 _ABSENT_GPU = "cuda:99"
 
@@ -45,11 +47,13 @@ class Finding:
 class _Subject:
     """A method, and a small problem to try it on."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, label_names: Sequence[str]) -> None:
         self.name, self.is_deep = name, issubclass(methods.get(name), DeepMethod)
+        self.takes_verdicts = asks_for_verdicts(methods.get(name))
+        self.label_names, self.classes = tuple(label_names), len(label_names)
         draws = np.random.default_rng(0)
         self.features = draws.normal(size=(_TRAINING_ROWS + _TEST_ROWS, _FEATURES)).astype(np.float32)
-        self.labels = (self.features @ draws.normal(size=(_FEATURES, _CLASSES)) > 1.5).astype(np.int32)
+        self.labels = (self.features @ draws.normal(size=(_FEATURES, self.classes)) > 1.5).astype(np.int32)
         self.candidates = pmlbench.add_noise(self.labels, "uniform:0.2")
         self.probe = self.features[-_TEST_ROWS:]
 
@@ -57,8 +61,19 @@ class _Subject:
         return create(self.name, random_state=0, device="cpu", **({"epochs": epochs} if self.is_deep else {}))
 
     def fit(self, method: Method, rows: int = _FEW_ROWS, **offered: Any) -> Any:
-        fit_method(method, self.features[:rows].copy(), self.candidates[:rows].copy(), self.labels[:rows], **offered)
+        return self.fit_on(method, self.features[:rows].copy(), self.candidates[:rows].copy(), **offered)
+
+    def fit_on(self, method: Method, inputs: Any, candidates: Binary, **offered: Any) -> Any:
+        labels = self.labels[: len(candidates)] * candidates
+        fit_method(method, inputs, candidates, labels, label_names=self.label_names, **offered)
         return method
+
+    def verdicts(self) -> Verdicts:
+        """Return the truth about rows after the few that are fitted. As in a run, the last row is checked in part."""
+        rows = slice(_FEW_ROWS, _FEW_ROWS + _CHECKED_ROWS)
+        truth = np.where(self.candidates[rows], self.labels[rows], np.nan)
+        truth[-1, self.classes // 2 :] = np.nan
+        return Verdicts(features=self.features[rows].copy(), candidates=self.candidates[rows].copy(), truth=truth)
 
     def scores_of(self, method: Method, rows: Any = slice(None)) -> Floats:
         return np.asarray(method.decision_function(self.probe[rows].copy()))
@@ -69,7 +84,9 @@ class _Subject:
 
     @cached_property
     def waits(self) -> list[str]:
-        return step_on_meta(self.create(), as_inputs(self.features), self.candidates, self.labels)
+        # Its hooks may read what its own `fit` kept of the verdicts.
+        method = self.fit(self.create(1), verdicts=self.verdicts()) if self.takes_verdicts else self.create()
+        return step_on_meta(method, as_inputs(self.features), self.candidates, self.labels, self.label_names)
 
 
 def _hooks(subject: _Subject) -> None:
@@ -81,7 +98,7 @@ def _hooks(subject: _Subject) -> None:
             raise
         except InputError:  # a method may refuse a track
             continue
-    subject.create().declines(_FEW_ROWS, _FEATURES, _CLASSES)
+    subject.create().declines(_FEW_ROWS, _FEATURES, subject.classes)
     with suppress(AttributeError):  # a run asks after the fit
         subject.create().footnotes()
 
@@ -100,7 +117,7 @@ def _scheduling(subject: _Subject) -> str | None:
 
 
 def _shapes(subject: _Subject) -> str | None:
-    expected = len(subject.probe), _CLASSES
+    expected = len(subject.probe), subject.classes
     for name in ("decision_function", "predict_proba", "predict"):
         result = getattr(subject.fitted, name)(subject.probe.copy())
         if not isinstance(result, np.ndarray) or result.shape != expected:
@@ -108,8 +125,8 @@ def _shapes(subject: _Subject) -> str | None:
             return f"{name} gave {found}; return a NumPy array {expected}, a row an instance and a column a label."
     if subject.fitted.takes == "tokens":
         tokens, method = subject.features[:_FEW_ROWS].reshape(_FEW_ROWS, 2, -1), subject.create(1)
-        fit_method(method, tokens, subject.candidates[:_FEW_ROWS], subject.labels[:_FEW_ROWS])
-        if method.decision_function(tokens).shape != (_FEW_ROWS, _CLASSES):
+        subject.fit_on(method, tokens, subject.candidates[:_FEW_ROWS])
+        if method.decision_function(tokens).shape != (_FEW_ROWS, subject.classes):
             return "on tokens [n, T, F] its scores are not [n, C]; pool over T in the head."
     return None
 
@@ -117,8 +134,7 @@ def _shapes(subject: _Subject) -> str | None:
 def _finite_scores(subject: _Subject) -> str | None:
     features, candidates = subject.features[:_FEW_ROWS].copy(), subject.candidates[:_FEW_ROWS].copy()
     features[:, 0], candidates[:, 0], candidates[0] = 1, 0, 0
-    method = subject.create()
-    fit_method(method, features, candidates, subject.labels[:_FEW_ROWS] * candidates)
+    method = subject.fit_on(subject.create(), features, candidates)
     if not np.isfinite(subject.scores_of(subject.fitted)).all():
         return "a score is NaN or infinite; guard each division and logarithm."
     if not np.isfinite(subject.scores_of(method)).all():
@@ -142,9 +158,7 @@ def _same_seed(subject: _Subject) -> str | None:
 def _inputs_unchanged(subject: _Subject) -> str | None:
     for kind in (np.float32, np.float64):
         features, candidates = subject.features[:_FEW_ROWS].astype(kind), subject.candidates[:_FEW_ROWS].copy()
-        method = subject.create(1)
-        fit_method(method, features, candidates, subject.labels[:_FEW_ROWS])
-        method.decision_function(features)
+        subject.fit_on(subject.create(1), features, candidates).decision_function(features)
         if (features != subject.features[:_FEW_ROWS]).any() or (candidates != subject.candidates[:_FEW_ROWS]).any():
             return "it changed the arrays that it was given; copy them before any operation in place."
     return None
@@ -166,6 +180,40 @@ def _batch_independence(subject: _Subject) -> str | None:
     for rows in ([0], [7, 3, 5]):
         if not np.allclose(subject.scores_of(subject.fitted, rows), together[rows], rtol=1e-3, atol=1e-4):
             return "a row's scores depend on the rows beside it; scale by figures kept from `fit`, and draw nothing."
+    return None
+
+
+def _verdicts(subject: _Subject) -> str | None:
+    def scores(verdicts: Verdicts) -> Floats:
+        return subject.scores_of(subject.fit(subject.create(), verdicts=verdicts))
+
+    intact, given = subject.verdicts(), subject.verdicts()
+    if not np.isfinite(first := scores(given)).all():
+        return "with verdicts, a score is NaN or infinite; their truth is NaN wherever nothing was checked."
+    if not all(np.array_equal(value, vars(intact)[key], equal_nan=True) for key, value in vars(given).items()):
+        return "it changed the verdicts that it was given; copy them before any operation in place."
+    if not np.array_equal(first, scores(subject.verdicts())):
+        return "two fits with one seed and the same verdicts differ; seed every draw by self.random_state."
+    row = np.flatnonzero(intact.candidates.any(axis=1))[:1]
+    for truth in (0, 1):
+        only = np.full((1, subject.classes), np.nan)
+        only[0, intact.candidates[row].argmax()] = truth
+        if not np.isfinite(
+            scores(Verdicts(features=intact.features[row], candidates=intact.candidates[row], truth=only))
+        ).all():
+            return "a single verdict gives NaN or infinity; a label may have none, and all may agree, so add a prior."
+    return None
+
+
+def _use_of_verdicts(subject: _Subject) -> str | None:
+    given = subject.verdicts()
+    opposite = replace(subject.verdicts(), truth=1 - given.truth)
+    first, second = (subject.fit(subject.create(), verdicts=one) for one in (given, opposite))
+    if all(
+        np.array_equal(*(getattr(method, name)(subject.probe.copy()) for method in (first, second)))
+        for name in ("decision_function", "predict_proba")
+    ):
+        return "opposite verdicts give the same predictions; read verdicts.truth, or take the keyword out of `fit`."
     return None
 
 
@@ -238,6 +286,8 @@ _CHECKS: dict[str, Callable[[_Subject], str | None]] = {
     "inputs unchanged": _inputs_unchanged,
     "clone": _clone,
     "batch independence": _batch_independence,
+    "verdicts": _verdicts,
+    "use of verdicts": _use_of_verdicts,
     "device placement": _placement,
     "scheduling": _scheduling,
     "no host synchronisation": _synchronisation,
@@ -247,9 +297,15 @@ _CHECKS: dict[str, Callable[[_Subject], str | None]] = {
 }
 
 
-def check_method(name: str) -> Iterator[Finding]:
-    subject, failed = _Subject(name), set[object]()
+_WARNINGS = (_synchronisation, _scheduling, _saving, _use_of_verdicts)
+
+
+def check_method(name: str, label_names: Sequence[str] = LABEL_NAMES) -> Iterator[Finding]:
+    """Try a method on made-up rows, with a label for each of the names."""
+    subject, failed = _Subject(name, label_names), set[object]()
     for title, check in _CHECKS.items():
+        if check in (_verdicts, _use_of_verdicts) and (not subject.takes_verdicts or _verdicts in failed):
+            continue
         if check in (_placement, _synchronisation, _resuming) and not subject.is_deep:
             yield Finding(title, "skipped", "it concerns deep methods only.")
         elif check is _learning and subject.create().card.reference and not subject.create().is_oracle:
@@ -258,7 +314,7 @@ def check_method(name: str) -> Iterator[Finding]:
             yield Finding(title, "skipped", "an earlier check must pass first.")
         elif advice := _advice(check, subject):
             failed.add(check)
-            yield Finding(title, "warning" if check in (_synchronisation, _scheduling, _saving) else "FAILED", advice)
+            yield Finding(title, "warning" if check in _WARNINGS else "FAILED", advice)
         elif check not in (_hooks, _scheduling):  # most methods declare nothing, so these speak only of a fault
             yield Finding(title, "ok")
 

@@ -1,6 +1,6 @@
 """Finding, with no GPU, what would fail or stall on one. A training step runs on torch's `meta` device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -69,9 +69,11 @@ class _Epoch:
         pass
 
 
-def step_on_meta(method: DeepMethod, inputs: Inputs, candidates: Binary, labels: Binary) -> list[str]:
+def step_on_meta(
+    method: DeepMethod, inputs: Inputs, candidates: Binary, labels: Binary, label_names: Sequence[str] | None = None
+) -> list[str]:
     """Run every phase's hooks and one step, and return the ways in which a step would wait. A stray tensor raises."""
-    stepper = prepare(method, inputs, candidates, META, 0, labels=labels if method.is_oracle else None)
+    stepper = prepare(method, inputs, candidates, META, 0, label_names, labels if method.is_oracle else None)
     waits, width = [], inputs.encoder(standardize=False)[1]
     for phase in method.phases():
         stepper.phase, epoch = phase, _Epoch(phase, stepper.candidates, width)

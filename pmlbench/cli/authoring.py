@@ -48,26 +48,34 @@ def new(
         print(f"  pmlbench {shlex.join(map(str, words))}")
 
 
+@with_flags(READING)
 def check(
     target: Annotated[str, Argument(metavar="NAME|FILE", help="A method, or a file that registers some.")],
-    plugin: Plugins = None,
+    dataset: Annotated[
+        str | None, Option(metavar="NAME|PATH", help="Use its label names. Default: four everyday objects.")
+    ] = None,
+    **flags: Any,
 ) -> None:
     """Test in seconds that a method keeps the promises that the benchmark relies on."""
     from pmlbench import registry
-    from pmlbench.authoring.conformance import check_method
+    from pmlbench.authoring.conformance import LABEL_NAMES, check_method
+    from pmlbench.data.sources import load_dataset
+    from pmlbench.runner.suite import load_suite
 
+    suite = load_suite(None, **given(flags))
     file = Path(target) if target.endswith(".py") or Path(target).is_file() else None
-    others = [path for path in plugin or [] if not file or path.resolve() != file.resolve()]
+    others = [path for path in suite.plugin if not file or Path(path).resolve() != file.resolve()]
     registry.load_plugins(others)
     before = set(registry.list_methods())
     registry.load_plugins(filter(None, [file]))
     names = sorted(set(registry.list_methods()) - before) if file else [registry.methods.get(target).name]
     if not names:
         raise InputError(f'{target} registers no method; put @pmlbench.register("name") above its class.')
+    label_names = load_dataset(dataset, suite.options()).label_names if dataset else LABEL_NAMES
     failed = False
     for name in names:
         print(name)
-        for finding in check_method(name):
+        for finding in check_method(name, label_names):
             print(f"  {finding.state:8}{finding.check}{f': {finding.advice}' if finding.advice else ''}", flush=True)
             failed |= finding.state == "FAILED"
     if failed:
@@ -100,13 +108,23 @@ def score(
     citation: Annotated[str, Option(metavar="TEXT", help="For the method's card.")] = "",
     data_root: Annotated[Path | None, Option(metavar="DIR", help="Where the data is, if it has moved.")] = None,
     replace: Annotated[bool, Option("--replace", help="Overwrite earlier predictions of this name.")] = False,
+    verdicts: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Calibrate with these budgets of verdicts. Default: the export's.")
+    ] = None,
 ) -> None:
     """Take in the predictions of a method that ran elsewhere, as runs marked external."""
     from pmlbench.runner import external
     from pmlbench.store.folder import Store
 
     records = external.score(
-        folder, Store(store), name=name, trials=trials, citation=citation, data_root=data_root, replace=replace
+        folder,
+        Store(store),
+        name=name,
+        trials=trials,
+        citation=citation,
+        data_root=data_root,
+        replace=replace,
+        verdicts=verdicts or (),
     )
     for record in records:
         print(f"{record.spec}: mAP {100 * record.metrics['map']:.1f}, ECE {100 * record.metrics['ece']:.1f}")

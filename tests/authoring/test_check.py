@@ -1,5 +1,7 @@
 """Each check catches a method made to break it."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -136,3 +138,83 @@ def test_a_failure_exits_1_and_a_warning_does_not(cli, method, status):
     pmlbench.register("broken")(method)
 
     assert cli("check", "broken").status == status
+
+
+@pytest.mark.parametrize("base", [Sound, pmlbench.DeepMethod])
+@pytest.mark.parametrize("flags", [[], ["--dataset", "birds.csv", "--labels", "-3"]])
+def test_every_fit_is_given_real_words_or_the_label_names_of_a_data_set(cli, base, flags):
+    Path("birds.csv").write_text("x,wren,jay,blue tit\n0.5,1,0,0\n0.7,0,1,1\n0.1,1,1,0\n")
+    seen = set()
+
+    class Shallow(Sound):
+        def fit(self, features, candidates, label_names):
+            seen.add((label_names, candidates.shape[1]))
+            return super().fit(features, candidates)
+
+    class Deep(pmlbench.DeepMethod):
+        def setup(self, task):
+            seen.add((task.label_names, task.candidates.shape[1]))
+
+    pmlbench.register("named")(Shallow if base is Sound else Deep)
+
+    assert cli("check", "named", *flags).status == 0
+    assert seen == {(("wren", "jay", "blue tit"), 3) if flags else (("person", "dog", "dining table", "car"), 4)}
+
+
+class Judged(Sound):
+    def fit(self, features, candidates, verdicts=None):
+        super().fit(features, candidates).weights_ *= 1 if verdicts is None else self.trust(verdicts.truth)
+        return self
+
+    def trust(self, truth):
+        return (1 + np.nansum(truth, axis=0)) / (2 + np.isfinite(truth).sum(axis=0))
+
+
+class ForgetsTheUnchecked(Judged):
+    def trust(self, truth):
+        return truth.mean(axis=0)
+
+
+class NeedsEveryLabel(Judged):
+    def trust(self, truth):
+        return np.nanmean(truth, axis=0)
+
+
+class FillsInPlace(Judged):
+    def trust(self, truth):
+        return 1 + np.nan_to_num(truth, copy=False).mean(axis=0)
+
+
+class Deaf(Judged):
+    def trust(self, truth):
+        return 1
+
+
+class JudgedNetwork(pmlbench.DeepMethod):
+    def fit(self, inputs, candidates, verdicts=None, **others):
+        self.trust_ = 1.0 if verdicts is None else float(np.nanmean(verdicts.truth))
+        return super().fit(inputs, candidates, **others)
+
+    def loss(self, output, batch):
+        return super().loss(output, batch) + self.trust_ * output.logits.mean()
+
+
+@pytest.mark.parametrize(
+    ("method", "words"),
+    [
+        (Judged, ""),
+        (JudgedNetwork, ""),
+        (ForgetsTheUnchecked, "FAILED verdicts: with verdicts, a score is NaN"),
+        (NeedsEveryLabel, "FAILED verdicts: a single verdict"),
+        (FillsInPlace, "FAILED verdicts: it changed the verdicts"),
+        (Deaf, "warning use of verdicts: opposite verdicts"),
+    ],
+)
+def test_a_method_that_takes_verdicts_is_tried_with_them(method, words):
+    pmlbench.register("judged")(method)
+
+    findings = list(check_method("judged"))
+
+    faults = [f"{one.state} {one.check}: {one.advice}" for one in findings if one.state in ("FAILED", "warning")]
+    assert [fault[: len(words)] for fault in faults] == [words] * bool(words)
+    assert "verdicts" in [one.check for one in findings]
