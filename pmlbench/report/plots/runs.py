@@ -77,7 +77,7 @@ def weighting(table: Table) -> Iterator[Drawing]:
         if not weighed:
             continue
         titles = [f"{row.label}, {column}" for column in weighed]
-        drawn, axes = panels(titles, "confidence", "weight, or count over the largest", legend)
+        drawn, axes = panels(titles, "confidence", "weight, or relative count", legend)
         for panel, bins in zip(axes, weighed.values(), strict=True):
             pairs, true, weights = _pooled(bins)
             tallest = max(pairs.max(), 1)

@@ -19,10 +19,12 @@ from pmlbench.report.standings import Summary
 
 BLUE, VERMILION, GREEN, ORANGE, GREY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#777777"
 _COLOURS = (BLUE, VERMILION, GREEN, ORANGE, "#CC79A7", "#56B4E9", "#000000")
+MOST_LINES = len(_COLOURS)
 _MARKERS, _DASHES = "osD^vPX<>*h", ("-", "--", ":", "-.")
 
 _SETTINGS: Any = {
     "axes.titlesize": "medium",
+    "axes.titley": 1,  # or each drawing measures the axes to place their title
     "axes.spines.top": False,
     "axes.spines.right": False,
     "lines.linewidth": 1.2,
@@ -50,6 +52,7 @@ class Grid:
 
 
 SCREEN = Grid(3.4, 2.7, 4)
+_LEFT, _RIGHT, _BELOW, _TITLE_LINE = 0.85, 0.15, 0.55, 0.16  # inches around a panel whose ticks are plain numbers
 
 
 Styles = dict[Row, dict[str, Any]]
@@ -66,27 +69,46 @@ def style(index: int) -> dict[str, Any]:
 
 
 @contextmanager
-def styled(font_size: float = 9) -> Iterator[None]:
-    with matplotlib.style.context(["default", _SETTINGS, {"font.size": font_size}]), warnings.catch_warnings():
+def styled(font_size: float = 9, fonts: Sequence[str] = ("sans-serif",)) -> Iterator[None]:
+    lettering = {"font.size": font_size, "font.family": list(fonts)}
+    with matplotlib.style.context(["default", _SETTINGS, lettering]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the SVG keeps such a name as text
         yield
 
 
 def panels(
-    titles: Sequence[str], x: str, y: str, legend: dict[str, dict[str, Any]], grid: Grid = SCREEN
+    titles: Sequence[str], x: str, y: str, legend: dict[str, dict[str, Any]], grid: Grid | None = None
 ) -> tuple[Figure, list[Axes]]:
-    """Return a figure with a panel for each title, and the legend beneath them."""
+    """Return a figure with a panel for each title, and the legend beneath them.
+
+    With a `grid`, the margins are fitted to the text. That doubles the time, so a board's many plots have fixed ones.
+    """
+    is_fitted, grid = grid is not None, grid or SCREEN
+    titles = [textwrap.fill(title, int((14 if is_fitted else 10) * grid.width)) for title in titles]
     across = min(len(titles), grid.across)
     down, width = math.ceil(len(titles) / across), max(across, 1.5) * grid.width
     legend_columns = max(int(width / (0.7 + 0.07 * max(map(len, legend), default=0))), 1)
-    height = down * grid.height + 0.2 * math.ceil(len(legend) / legend_columns)
-    figure = Figure((width, height), layout="constrained")
+    legend_height = 0.2 * math.ceil(len(legend) / legend_columns)
+    height = down * grid.height + legend_height
+    figure = Figure((width, height), layout="constrained" if is_fitted else "none")
+    if not is_fitted:
+        above = _TITLE_LINE * (2 + max(title.count("\n") for title in titles))
+        figure.subplots_adjust(
+            left=_LEFT / width,
+            right=1 - _RIGHT / width,
+            bottom=(_BELOW + legend_height + 0.1) / height,
+            top=1 - above / height,
+            wspace=(_LEFT + _RIGHT) / (grid.width - _LEFT - _RIGHT),
+            hspace=(above + _BELOW) / max(grid.height - above - _BELOW, 1),
+        )
     axes = [figure.add_subplot(down, across, index + 1) for index in range(len(titles))]
     for index, (panel, title) in enumerate(zip(axes, titles, strict=True)):
-        panel.set(title=textwrap.fill(title, int(14 * grid.width)), xlabel=x, ylabel="" if index % across else y)
+        panel.set(title=title, xlabel=x, ylabel="" if index % across else y)
+        if not is_fitted:
+            panel.locator_params(nbins=4)  # ticks are most of a panel's cost
     if legend:
         handles = [Line2D([], [], **look) for look in legend.values()]
-        figure.legend(handles, list(legend), loc="outside lower center", ncols=legend_columns)
+        figure.legend(handles, list(legend), loc="outside " * is_fitted + "lower center", ncols=legend_columns)
     return figure, axes
 
 
