@@ -3,18 +3,25 @@
 Saunders, Gammerman and Vovk, 1998: https://eprints.soton.ac.uk/258942/
 """
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.utils import gen_batches
 
 import pmlbench
 from pmlbench.blocks.design import float64_device
 from pmlbench.blocks.devices import choose_device
-from pmlbench.blocks.kernels import KernelLeastSquares, gaussian_kernel, mean_squared_distance, scaled, shift_and_scale
+from pmlbench.blocks.kernels import (
+    IterativeKernelLeastSquares,
+    KernelLeastSquares,
+    kernel_blocks,
+    mean_squared_distance,
+    scaled,
+    shift_and_scale,
+)
+from pmlbench.blocks.krylov import has_few_copies
 from pmlbench.blocks.types import Auto, Count, Floats, Positive, Track
 
-SCORED_AT_ONCE = 1024  # rows
+LARGE = 1000  # rows; up to here, the exact solution takes a fraction of a second
 
 
 @pmlbench.register("kernel-ridge")
@@ -37,25 +44,33 @@ class KernelRidge(pmlbench.Method):
   year = {1998}
 }""",
         year=1998,
-        family="shallow",
-        cost="O(n²d + n³ + n²C), and O(n²) memory",
+        family="shallow, no disambiguation",
+        cost="O(n²d + n³ + n²C), without the n³ over 1,000 rows, and O(n²) memory",
         checked="scikit-learn's KernelRidge on a centred kernel, and leave-one-out by refitting",
         differences=(
             "There is an unpenalised intercept.",
             "All labels share one strength: of 33 values around the mean eigenvalue of the centred kernel, the one "
             "with the least squared leave-one-out error against the candidates.",
+            "With over 1,000 rows, it solves by conjugate gradients, and estimates that error by generalised "
+            "cross-validation.",
             "Probabilities are the scores clipped to [0, 1].",
         ),
     )
     search_space = {"gamma": pmlbench.Choice(0.25, 1.0, 2.0), "multiplier": pmlbench.LogUniform(0.25, 4)}
     accelerators = ("cuda",)  # MPS lacks float64
     accepts_sparse = True
+    added_later = {"solver": "exact"}
 
     gamma: Positive = 1.0  # γ = gamma / the mean squared distance between training rows
     strength: Positive | Auto = "auto"  # "auto" is the leave-one-out choice
     multiplier: Positive = 1.0  # λ = multiplier × strength
     standardize: bool = True  # scale each feature to deviation 1; on in Python, off in the runner
-    max_rows: Count = 10_000  # it declines more; a fit needs 24 × rows² bytes
+    max_rows: Count = 10_000  # it declines more; a fit needs up to 24 × rows² bytes
+    solver: Literal["by-size", "exact"] = "by-size"  # "by-size" takes conjugate gradients for many rows
+
+    @classmethod
+    def size_settings(cls, rows: int, features: int) -> dict[str, Any]:
+        return {} if rows > LARGE else {"solver": "exact"}
 
     @classmethod
     def track_settings(cls, track: Track) -> dict[str, Any]:
@@ -74,7 +89,9 @@ class KernelRidge(pmlbench.Method):
         rows = self._scaled(features)
         self.gamma_ = self.gamma / mean_squared_distance(rows)
 
-        problem = KernelLeastSquares(rows, self.gamma_, candidates, float64_device(choose_device(self.device)))
+        iterates = self.solver == "by-size" and len(candidates) > LARGE and has_few_copies(groups)
+        solver = IterativeKernelLeastSquares if iterates else KernelLeastSquares
+        problem = solver(rows, self.gamma_, candidates, float64_device(choose_device(self.device)))
         strength = problem.leave_one_out_strength(groups) if self.strength == "auto" else self.strength
         self.strength_ = self.multiplier * strength
         self.log(gamma=self.gamma_, strength=self.strength_)
@@ -82,10 +99,8 @@ class KernelRidge(pmlbench.Method):
         return self
 
     def decision_function(self, features: Any) -> Floats:
-        features, fitted = self.check_features(features), self._scaled(self.rows_)
-        blocks = (self._scaled(features[rows]) for rows in gen_batches(features.shape[0], SCORED_AT_ONCE))
-        scores = [gaussian_kernel(block, fitted, self.gamma_) @ self.dual_coef_ for block in blocks]
-        return np.concatenate(scores) + self.intercept_
+        blocks = kernel_blocks(self._scaled(self.check_features(features)), self._scaled(self.rows_), self.gamma_)
+        return np.concatenate([block @ self.dual_coef_ for _, block in blocks]) + self.intercept_
 
     def _scaled(self, features: Any) -> Any:
         return scaled(features, self.shift_, self.scale_)

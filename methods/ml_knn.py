@@ -40,7 +40,7 @@ class MLKNN(DistanceMethod):
   doi = {10.1016/j.patcog.2006.12.019}
 }""",
         year=2007,
-        family="shallow",
+        family="shallow, no disambiguation",
         cost="O(n²d)",
         checked="scores and tables from a copy of the authors' code",
         differences=(

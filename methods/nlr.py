@@ -14,6 +14,7 @@ import torch
 
 import pmlbench
 from pmlbench.blocks.eigenbasis import Eigenbasis, ridge_strength
+from pmlbench.blocks.gram import too_large_to_decompose
 from pmlbench.blocks.linear import LinearMethod
 from pmlbench.blocks.types import Auto, Count, NonNegative, Positive
 
@@ -42,7 +43,7 @@ class NLR(LinearMethod):
 }""",
         year=2024,
         family="shallow",
-        cost="O(nd² + d³), then O(ndC) a sweep",
+        cost="O(ndm + m³) once, then O(nmC) a sweep, where m = min(n, d)",
         checked="scores and removed labels from the authors' code, and the result of their demo",
         differences=(
             "It follows the authors' code, from which its objective is inferred; the paper could not be had.",
@@ -66,6 +67,9 @@ class NLR(LinearMethod):
     multiplier: Positive = 0.6  # used only with gamma=auto
     lam: NonNegative = 2.0  # λ: the price of removing a candidate
     sweeps: Count = 100  # it is not run to convergence: more sweeps remove more candidates
+
+    def declines(self, rows: int, features: int, labels: int) -> str | None:
+        return too_large_to_decompose(rows, features)
 
     def fit(self, features: Any, candidates: Any) -> Self:
         features, candidates = self.begin_fit(features, candidates)

@@ -12,8 +12,10 @@ Paper: https://arxiv.org/abs/2305.05882
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import torch
 from scipy.sparse import issparse
 from sklearn.exceptions import ConvergenceWarning
@@ -25,7 +27,7 @@ from pmlbench.blocks.devices import choose_device, full_precision
 from pmlbench.blocks.kernels import squared_lengths
 from pmlbench.blocks.losses import weighted_bce
 from pmlbench.blocks.neighbors import nearest_by_cosine
-from pmlbench.blocks.types import Count, NonNegative, OptimizerName, Positive, Track
+from pmlbench.blocks.types import Count, Floats, NonNegative, OptimizerName, Positive, Track
 
 AUTHORS_STEPS, AUTHORS_RATE = 200, 0.01  # of their propagation
 AUTHORS_TRAINING = {"epochs": 30, "patience": 30, "lr": 0.01, "feature_dropout": 0.0}
@@ -140,15 +142,16 @@ class PLAIN(pmlbench.DeepMethod):
         S, L, Z = self.instance_graph_, self.label_graph_, self.candidates_
         anchor, total = predictions + self.eta * Z, 1 + self.eta + self.alpha + self.beta
 
-        def pulled(Z: torch.Tensor) -> torch.Tensor:  # the objective's gradient is total × Z minus this
-            return anchor + self.alpha * (S @ Z) + self.beta * (Z @ L)
+        def linked(Z: torch.Tensor) -> torch.Tensor:  # the objective's gradient is total × Z − anchor − this
+            return self.alpha * (S @ Z) + self.beta * (Z @ L)
 
-        if self.propagation == "steps":
-            for _ in range(AUTHORS_STEPS):
-                Z = Z - AUTHORS_RATE * (total * Z - pulled(Z))
-            return Z
+        if self.propagation == "steps":  # Horner's rule, which equals taking the steps one by one
+            result = torch.zeros_like(Z)
+            for of_start, of_anchor in polynomials_of_steps(total, self.alpha + self.beta)[::-1].tolist():
+                result = linked(result) + of_start * Z + of_anchor * anchor
+            return result
         for _ in range(self.max_iter):
-            Z, previous = pulled(Z) / total, Z
+            Z, previous = (anchor + linked(Z)) / total, Z
             if (Z - previous).abs().max() < self.tol:
                 return Z
         message = f"{self.name}: propagation has not converged in {self.max_iter} iterations; raise max_iter."
@@ -227,6 +230,20 @@ def nearest_among_sparse_rows(design: Design, neighbors: int) -> tuple[torch.Ten
         cosines.diagonal(rows.start).fill_(-torch.inf)
         found.append(cosines.topk(min(neighbors, design.rows - 1)))
     return torch.cat([best.values for best in found]), torch.cat([best.indices for best in found])
+
+
+@cache
+def polynomials_of_steps(total: float, norm: float) -> Floats:
+    """Return the coefficients [terms, 2] of the p and q for which the authors' steps end at p(A)·start + q(A)·anchor.
+
+    A step takes Z to Z − rate·(total·Z − anchor − AZ). As A's `norm` is small, few of its powers count.
+    """
+    terms = np.zeros((AUTHORS_STEPS + 1, 2))
+    terms[0, 0] = 1
+    for _ in range(AUTHORS_STEPS):
+        terms -= AUTHORS_RATE * (total * terms - np.vstack([[0, 1], terms[:-1]]))
+    sizes = abs(terms).max(axis=1) * norm ** np.arange(len(terms))
+    return terms[: np.flatnonzero(~(sizes < TINY))[-1] + 1]
 
 
 def instance_graph(cosines: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:

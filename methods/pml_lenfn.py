@@ -21,8 +21,9 @@ from annotated_types import Ge, Le
 import pmlbench
 from pmlbench.blocks.admm import squared_norm
 from pmlbench.blocks.counting import share
-from pmlbench.blocks.design import dense_rows, mean_and_scale
+from pmlbench.blocks.design import mean_and_scale
 from pmlbench.blocks.eigenbasis import Eigenbasis, ridge_strength
+from pmlbench.blocks.gram import too_large_to_decompose
 from pmlbench.blocks.linear import LinearMethod
 from pmlbench.blocks.neighbors import pair_blocks, too_many_pairs
 from pmlbench.blocks.rescaling import Scale, scale_columns, symmetric_range
@@ -32,6 +33,7 @@ PUBLISHED: dict[str, Any] = {"lam1": 10.0, "lam2": 1.0, "lam4": 10.0, "scale": "
 STEP, TOLERANCE, FIRST_STOP = 0.001, 1e-3, 6  # from the authors' code
 LEAST_WIDTH = LEAST_DIVISOR = 1e-12
 MOST_ROWS = 200_000  # stage 1 takes n²d steps
+MOST_UNITS = 4000  # an iteration takes their cube
 
 
 @pmlbench.register("pml-lenfn")
@@ -57,7 +59,7 @@ class PMLLENFN(LinearMethod):
 }""",
         year=2024,
         family="shallow",
-        cost="O(n²d + nd² + d³), then O(ndC) an iteration",
+        cost="O(n²d + m³ + C³) once, then O(nmC + nC² + C³) an iteration, where m = min(n, d)",
         checked="enhanced labels, losses and scores from the authors' code",
         differences=(
             "It follows the authors' code; only the paper's abstract could be had.",
@@ -89,7 +91,7 @@ class PMLLENFN(LinearMethod):
     lam4: Annotated[float, Ge(0), Le(1 / STEP)] = 100.0  # λ₄: on its hidden layer; more would make V overshoot
     hidden: Count | Auto = "auto"  # units; "auto" is one for each label
     max_iter: Count = 200  # the release's settings use them all, so reaching it is no fault
-    scale: Scale = "none"  # "minmax" first maps each feature's training range to [−1, 1], which makes sparse rows dense
+    scale: Scale = "none"  # "minmax" first maps each feature's training range to [−1, 1]
     skip_first_row: bool = False  # the first training row is never near or far, as in the release
 
     def resolve(self, track: Track) -> dict[str, Any]:
@@ -99,16 +101,17 @@ class PMLLENFN(LinearMethod):
         return settings
 
     def declines(self, rows: int, features: int, labels: int) -> str | None:
-        return too_many_pairs(rows, MOST_ROWS)
+        if (units := labels if self.hidden == "auto" else self.hidden) > MOST_UNITS:
+            return f"its network would have {units:,} units, which are more than {MOST_UNITS:,}; lower hidden."
+        return too_many_pairs(rows, MOST_ROWS) or too_large_to_decompose(rows, features)
 
     def fit(self, features: Any, candidates: Any) -> Self:
         X, Y = self.begin_fit(features, candidates)
-        if self.scale == "minmax":
-            centres, factors = symmetric_range(X)
-            X = ((dense_rows(X, slice(None)) - centres) * factors).astype(X.dtype)
-        self.enhanced_ = self.enhance(scale_columns(X, 1 / mean_and_scale(X)[1]) if self.standardize else X, Y)
+        centres, factors = symmetric_range(X) if self.scale == "minmax" else (np.zeros(X.shape[1]), np.ones(X.shape[1]))
+        # Distances ignore the centres, and the design subtracts them late, so sparse rows stay sparse.
+        self.enhanced_ = self.enhance(scale_columns(X, 1 / mean_and_scale(X)[1] if self.standardize else factors), Y)
 
-        basis = Eigenbasis(self.design(X))
+        basis = Eigenbasis(self.design(X, (centres, 1 / np.where(factors > 0, factors, 1))))
         J, L = basis.tensor(self.enhanced_), basis.tensor(label_laplacian(self.enhanced_))
         self.lam1_ = ridge_strength(basis.design, Y, self.lam1, self.multiplier)
         unit = float(L.diagonal().mean()) or 1.0  # L's mean eigenvalue, unless no two labels occur together
@@ -124,9 +127,6 @@ class PMLLENFN(LinearMethod):
                 break
             previous = F
         self.keep_model(basis.design, *basis.weights_and_bias(W))
-        if self.scale == "minmax":
-            self.coef_ = self.coef_ * factors
-            self.intercept_ = self.intercept_ - self.coef_ @ centres
         return self
 
     def enhance(self, X: Any, Y: Binary) -> Floats:

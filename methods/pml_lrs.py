@@ -26,6 +26,7 @@ from pmlbench.blocks.admm import (
     squared_norm,
 )
 from pmlbench.blocks.design import Design, Intercept
+from pmlbench.blocks.gram import too_large_to_decompose
 from pmlbench.blocks.linear import Iterate, LinearMethod
 from pmlbench.blocks.operators import Matrix, multiply
 from pmlbench.blocks.types import Binary, Count, NonNegative, Positive, Track
@@ -92,6 +93,9 @@ class PMLLRS(LinearMethod):
         self.check_relative(settings)
         return settings
 
+    def declines(self, rows: int, features: int, labels: int) -> str | None:
+        return too_large_to_decompose(rows, features)
+
     def fit(self, features: Any, candidates: Any) -> Self:
         features, candidates = self.begin_fit(features, candidates)
         design = self.design(features)
@@ -101,7 +105,7 @@ class PMLLRS(LinearMethod):
         self.gamma_ = self.gamma * self._noise_level(design, candidates) if self.relative else self.gamma
         penalties = self.eta, self.beta, self.gamma_
         # A rotation changes no norm in F. So solve for EᵀW, with XE in place of X, where XᵀX = E diag(e) Eᵀ.
-        X = design.rotated()
+        X = design.rotated_operator()
         Y = torch.from_numpy(candidates.astype(float)).to(design.device, X.dtype)
 
         if self.solver == "cvxpy":
@@ -168,7 +172,7 @@ def admm(
 ) -> Iterator[Iterate]:
     """Two-block ADMM. Each norm gets a copy, tied by a multiplier: T and S of P (A1, A2), and J of W (A3).
 
-    X is `design.rotated()`. Matrices of n rows stay in X's precision, which halves the cost of float32 features.
+    X is `design.rotated_operator()`. Matrices of n rows stay in X's precision, which halves the cost in float32.
     """
     T = S = Y
     A1 = A2 = torch.zeros_like(Y)

@@ -28,6 +28,7 @@ from pmlbench.blocks.admm import (
     squared_norm,
 )
 from pmlbench.blocks.design import Intercept
+from pmlbench.blocks.gram import too_large_to_decompose
 from pmlbench.blocks.least_squares import LeastSquares
 from pmlbench.blocks.linear import Iterate, LinearMethod
 from pmlbench.blocks.types import Auto, Count, NonNegative, Positive, Track
@@ -102,6 +103,9 @@ class PMLNI(LinearMethod):
         if settings["max_iter"] == "auto":
             settings["max_iter"] = 500 if settings["solver"] == "authors" else 1000
         return settings
+
+    def declines(self, rows: int, features: int, labels: int) -> str | None:
+        return too_large_to_decompose(rows, features)
 
     def fit(self, features: Any, candidates: Any, *, groups: Any = None) -> Self:
         features, candidates = self.begin_fit(features, candidates)

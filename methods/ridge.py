@@ -11,6 +11,7 @@ import torch
 from scipy.sparse import issparse
 
 import pmlbench
+from pmlbench.blocks.gram import too_large_to_decompose
 from pmlbench.blocks.krylov import SparseRidge, has_few_copies
 from pmlbench.blocks.least_squares import LeastSquares, strengths_around
 from pmlbench.blocks.linear import LinearMethod
@@ -42,7 +43,7 @@ class Ridge(LinearMethod):
   doi = {10.1080/00401706.1970.10488634}
 }""",
         year=1970,
-        family="shallow",
+        family="shallow, no disambiguation",
         cost="O(ndm + m³ + ndC), where m = min(n, d); on large sparse features, linear in their entries and in C",
         checked="scikit-learn's RidgeCV",
         differences=(
@@ -65,6 +66,10 @@ class Ridge(LinearMethod):
     def size_settings(cls, rows: int, features: int) -> dict[str, Any]:
         return {} if min(rows, features) > LARGE else {"solver": "exact"}
 
+    def declines(self, rows: int, features: int, labels: int) -> str | None:
+        reason = None if self._may_iterate else too_large_to_decompose(rows, features)
+        return reason and f"{reason} Sparse features need no such matrix with standardize=false."
+
     def fit(self, features: Any, candidates: Any, *, groups: Any = None) -> Self:
         features, candidates = self.begin_fit(features, candidates)
         if self._iterates(features, groups):
@@ -77,10 +82,12 @@ class Ridge(LinearMethod):
         self.log(strength=self.strength_)
         return self
 
+    @property
+    def _may_iterate(self) -> bool:
+        return self.solver == "by-size" and not self.standardize and self.intercept == "free"
+
     def _iterates(self, features: Any, groups: Any) -> bool:
-        is_plain = self.solver == "by-size" and not self.standardize and self.intercept == "free"
-        is_large = issparse(features) and min(features.shape) > LARGE
-        return is_plain and is_large and has_few_copies(groups)
+        return self._may_iterate and issparse(features) and min(features.shape) > LARGE and has_few_copies(groups)
 
     def _fit_iteratively(self, features: Any, candidates: Any, groups: Any) -> None:
         problem, strength = SparseRidge(features, candidates), self.strength

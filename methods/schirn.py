@@ -12,6 +12,7 @@ import torch
 
 import pmlbench
 from pmlbench.blocks.eigenbasis import Eigenbasis, ridge_strength
+from pmlbench.blocks.gram import too_large_to_decompose
 from pmlbench.blocks.linear import LinearMethod
 from pmlbench.blocks.types import Auto, Count, NonNegative, Positive
 
@@ -43,7 +44,7 @@ class Schirn(LinearMethod):
 }""",
         year=2026,
         family="shallow",
-        cost="O(nd² + d³), then O(ndC + nC²) an iteration",
+        cost="O(ndm + m³) once, then O(nmC + nC²) an iteration, where m = min(n, d)",
         checked="scores and removed labels from the authors' code, with the paper's rank step",
         differences=(
             "It follows the authors' code and a summary of the paper. β and λ are named as in the paper; the release "
@@ -68,6 +69,9 @@ class Schirn(LinearMethod):
     lam: Positive | Auto = "auto"  # the ridge penalty; "auto" is multiplier × a cross-validated one
     multiplier: Positive = 0.5  # used only with lam=auto
     iterations: Count = 100  # there is no stopping test
+
+    def declines(self, rows: int, features: int, labels: int) -> str | None:
+        return too_large_to_decompose(rows, features)
 
     def fit(self, features: Any, candidates: Any) -> Self:
         features, candidates = self.begin_fit(features, candidates)

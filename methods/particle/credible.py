@@ -1,15 +1,23 @@
 """Stage 1 of PARTICLE: credible labels Z [n, C], by label propagation and a vote of each row's neighbours."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
 from scipy.sparse import csr_array, eye_array
-from sklearn.utils.extmath import safe_sparse_dot
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from pmlbench.blocks.counting import share
-from pmlbench.blocks.neighbors import closest, nearest, neighbor_graph, without_self
+from pmlbench.blocks.neighbors import (
+    closest,
+    keeps_distances,
+    nearest_in_groups,
+    neighbor_graph,
+    squared_distances,
+    without_self,
+)
 from pmlbench.blocks.types import Binary, Floats, Indices
 
 TOLERANCE, MOST_PASSES = 1e-5, 1000  # of propagation, from the authors' code
@@ -27,10 +35,7 @@ class FoldNeighbors:
     """Every row's nearest rows in each fold. One pass over the distances then serves any set of folds."""
 
     def __init__(self, X: Any, folds: list[Indices], count: int) -> None:
-        self.folds, self._found = folds, []
-        for fold in folds:
-            squares, places = nearest(X, X[fold], count)
-            self._found.append((squares, fold[places]))
+        self.folds, self._found = folds, nearest_in_groups(X, X, folds, count)
 
     def nearest(self, count: int, held_out: int | None = None) -> tuple[Floats, Indices]:
         """Return the squared distances and numbers [n, count] of each row's nearest outside the fold `held_out`."""
@@ -65,11 +70,11 @@ def credible_labels(
 def reconstruction_graphs(X: Any, neighbor_lists: list[Indices]) -> list[csr_array]:
     """Return a T [n, n] for each list [n, k]: the non-negative weights, of sum 1, that best reconstruct each row."""
     weights = [np.zeros(numbers.shape) for numbers in neighbor_lists]
+    inner_products_of = inner_product_finder(X)
     for row in range(X.shape[0]):
         # The lists share most neighbours. In the span of these few rows, their coordinates keep every inner product.
         members = np.unique(np.concatenate([[row], *(numbers[row] for numbers in neighbor_lists)]))
-        near = X[members]
-        products = safe_sparse_dot(near, near.T, dense_output=True)
+        products = inner_products_of(members)
         eigenvalues, eigenvectors = np.linalg.eigh(products)
         # Rounding error must not give a row of zeros a direction.
         coordinates = (eigenvectors * np.sqrt(eigenvalues.clip(min=0))).T * (products.diagonal() > 0)
@@ -82,6 +87,14 @@ def reconstruction_graphs(X: Any, neighbor_lists: list[Indices]) -> list[csr_arr
         neighbor_graph(numbers, X.shape[0], share(found, found.sum(axis=1, keepdims=True)))
         for numbers, found in zip(neighbor_lists, weights, strict=True)
     ]
+
+
+def inner_product_finder(X: Any) -> Callable[[Indices], Floats]:
+    """Return a function from some rows' numbers to their inner products, which it takes from any kept distances."""
+    if not keeps_distances(X, X):
+        return lambda rows: safe_sparse_dot(near := X[rows], near.T, dense_output=True)
+    squares, lengths = squared_distances(X, X), row_norms(X, squared=True)
+    return lambda rows: (lengths[rows, None] + lengths[rows] - squares[rows[:, None], rows]) / 2
 
 
 def propagate(T: csr_array, Y: Binary, alpha: float) -> Floats:

@@ -17,6 +17,7 @@ from pmlbench.blocks.counting import likelihood_table, posterior
 from pmlbench.blocks.kernels import mean_squared_distance
 from pmlbench.blocks.neighbors import neighbor_graph
 from pmlbench.blocks.rescaling import DistanceMethod
+from pmlbench.blocks.reuse import fingerprint, reused
 from pmlbench.blocks.types import Auto, Binary, Count, Floats, Fraction, Positive, ProperFraction
 
 from .credible import FoldNeighbors, credible_labels, cut_folds
@@ -97,7 +98,10 @@ class Particle(DistanceMethod):
         self.credible_ = Z = credible_labels(X, Y, search, **settings)
         self.cost_ = self.multiplier / mean_squared_distance(X) if self.svm_c == "auto" else self.svm_c
         pairs = Y.shape[1] * (Y.shape[1] - 1) // 2
-        self.weights_, self.biases_, self.accuracies_ = fit_svms(X, Z, label_pairs(Y, Z), pairs, self.cost_)
+        key = "pairwise SVMs", self.cost_, *map(fingerprint, (X, Y, Z))  # both forms have the same
+        self.weights_, self.biases_, self.accuracies_ = reused(
+            key, lambda: fit_svms(X, Z, label_pairs(Y, Z), pairs, self.cost_)
+        )
         self.log(credible_labels_a_row=Z.sum(axis=1).mean(), cost=self.cost_)
         return search
 

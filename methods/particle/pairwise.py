@@ -10,9 +10,11 @@ from scipy.sparse import csr_array, issparse
 from sklearn import config_context
 from sklearn.svm import SVC
 from sklearn.utils import gen_batches
-from sklearn.utils.extmath import safe_sparse_dot
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from pmlbench.blocks.types import Binary, Floats
+from pmlbench.blocks.neighbors import keeps_distances, squared_distances
+from pmlbench.blocks.sparse_products import inner_products
+from pmlbench.blocks.types import Binary, Floats, Indices
 
 Mask = NDArray[np.bool_]
 
@@ -38,30 +40,46 @@ def fit_svms(
     X: Any, Z: Binary, problems: Iterator[tuple[int, Mask, Mask]], count: int, cost: float
 ) -> tuple[Floats, Floats, Floats]:
     """Return the weights [d, count], biases and training accuracies. Without both classes, an SVM always says yes."""
-    weights, biases, accuracies = np.zeros((X.shape[1], count)), np.ones(count), np.zeros(count)
+    duals, biases, accuracies = [np.zeros(0)] * count, np.ones(count), np.zeros(count)
+    supports, lengths = [np.zeros(0, int)] * count, row_norms(X, squared=True)
+    kept = squared_distances(X, X) if keeps_distances(X, X) else None
     for number, (label, positive, negative) in enumerate(problems):
-        if positive.any() and negative.any():
-            rows = np.flatnonzero(positive | negative)
-            chosen = X[rows]
-            weights[:, number], biases[number] = w, b = linear_svm(chosen, positive[rows], cost)
-            accuracies[number] = np.mean((chosen @ w + b > 0) == Z[rows, label])
-    return weights, biases, accuracies
+        if not (positive.any() and negative.any()):
+            continue
+        rows = np.flatnonzero(positive | negative)
+        if kept is None:
+            support, dual, bias, scores = linear_svm(X[rows], positive[rows], cost)
+        else:  # As the dual coefficients sum to 0, the kernel −½‖x − z‖² gives the SVM of x·z, but for the bias.
+            kernel = kept.take(len(kept) * rows[:, None] + rows)
+            kernel *= -0.5
+            support, dual, bias = dual_solution(kernel, positive[rows], cost, "precomputed")
+            scores, bias = dual @ kernel[support] + bias, bias - dual @ lengths[rows[support]] / 2
+        supports[number], duals[number], biases[number] = rows[support], dual, bias
+        accuracies[number] = np.mean((scores > 0) == Z[rows, label])
+    starts = np.cumsum([0, *map(len, duals)])
+    A = csr_array((np.concatenate([[], *duals]), np.concatenate([[], *supports]), starts), shape=(count, len(Z)))
+    return np.ascontiguousarray(safe_sparse_dot(A, X, dense_output=True).T), biases, accuracies
 
 
-def linear_svm(X: Any, positive: Mask, cost: float) -> tuple[Floats, float]:
-    """Return the weights [d] and the unpenalised bias that minimise ½‖w‖² + cost × the hinge loss."""
+def linear_svm(X: Any, positive: Mask, cost: float) -> tuple[Indices, Floats, float, Floats]:
+    """Minimise ½‖w‖² + cost × the hinge loss. Return the rows and factors that sum to w, the bias, and X's scores."""
     if issparse(X):  # libsvm takes 32-bit indices only
         centre = np.zeros(X.shape[1])
         X = csr_array((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), shape=X.shape)
     else:  # centring moves only the bias, and saves digits, since libsvm keeps its kernel in float32
         centre = X.mean(axis=0)
         X = X - centre
-    is_small = len(positive) <= KERNEL_ROWS
-    svm = SVC(C=cost, kernel="precomputed" if is_small else "linear", max_iter=MOST_STEPS)
+    inputs, kernel = (inner_products(X, X), "precomputed") if len(positive) <= KERNEL_ROWS else (X, "linear")
+    support, dual, bias = dual_solution(inputs, positive, cost, kernel)
+    weights = dual @ X[support]
+    return support, dual, bias - weights @ centre, X @ weights + bias
+
+
+def dual_solution(inputs: Any, positive: Mask, cost: float, kernel: str) -> tuple[Indices, Floats, float]:
+    """Return an SVM's support rows, their signed coefficients, and its unpenalised bias."""
     with config_context(assume_finite=True, skip_parameter_validation=True):
-        svm.fit(safe_sparse_dot(X, X.T, dense_output=True) if is_small else X, positive)
-    weights = safe_sparse_dot(svm.dual_coef_, X[svm.support_], dense_output=True)[0]
-    return weights, svm.intercept_[0] - weights @ centre
+        svm = SVC(C=cost, kernel=kernel, max_iter=MOST_STEPS).fit(inputs, positive)
+    return svm.support_, (svm.dual_coef_.toarray() if issparse(inputs) else svm.dual_coef_)[0], svm.intercept_[0]
 
 
 def outputs(X: Any, weights: Floats, biases: Floats) -> Iterator[Floats]:

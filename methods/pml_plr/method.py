@@ -10,7 +10,7 @@ T is Y rotated towards F. With D the squared distances between rows, the authors
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from math import ceil
+from math import ceil, isqrt
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -21,18 +21,20 @@ from scipy.sparse import csr_array, diags_array
 
 import pmlbench
 from pmlbench.blocks.design import Design
-from pmlbench.blocks.eigenbasis import Eigenbasis, ridge_strength
+from pmlbench.blocks.eigenbasis import ridge_strength
+from pmlbench.blocks.least_squares import FixedRidge
 from pmlbench.blocks.neighbors import distance_blocks, nearest_others, neighbor_graph, too_many_pairs
 from pmlbench.blocks.rescaling import DistanceMethod, Scale, scale_columns, symmetric_range
 from pmlbench.blocks.types import Auto, Binary, Count, Floats, Indices, NonNegative, Positive
 
-from .reconstruction import Reconstruction, distances_times
+from .reconstruction import Distances, Reconstruction
 
 PUBLISHED: dict[str, Any] = {"beta": 0.1, "lam": 1.0, "scale": "minmax", "free_intercept": False}
 # From the authors' code.
 ANCHORS_A_FEATURE, GRAPH_NEIGHBORS, MU, TOLERANCE, FIRST_STOP, GUARD = 5, 5, 1000, 1e-4, 6, 2.0**-52
 LEAST_WIDTH = 1e-12
 MOST_ROWS, MOST_ANCHORS = 20_000, 10_000  # an iteration takes n²C steps, and ΦᵀΦ takes h³
+MOST_WORK = 10**11  # n²C
 
 
 @pmlbench.register("pml-plr")
@@ -66,7 +68,7 @@ class PMLPLR(DistanceMethod):
             "penalised. The number of anchors has a limit, which bounds the cost.",
             "The release sets β and λ for each data set. pml-plr-published has its beta=0.1 and lam=1 for mirflickr "
             "and scene, with each feature scaled to [−1, 1].",
-            "It holds no n × n matrix: the step for H is solved iteratively.",
+            "It never holds the n × n weights: the step for H is solved iteratively.",
             "In the graph, where all other rows have length 1, a row of zeros counts as sharing no feature with them. "
             "At its true distance, it would be nearly every row's neighbour.",
             "Probabilities are the scores clipped to [0, 1].",
@@ -89,6 +91,9 @@ class PMLPLR(DistanceMethod):
     def declines(self, rows: int, features: int, labels: int) -> str | None:
         if (anchors := self.anchor_count(rows, features)) > MOST_ANCHORS:
             return f"{anchors:,} anchors are more than {MOST_ANCHORS:,}; lower max_anchors."
+        if rows <= MOST_ROWS and rows**2 * labels > MOST_WORK:
+            most = isqrt(MOST_WORK // labels)
+            return f"it weighs all pairs of rows for each label, so {labels:,} labels allow at most {most:,} rows."
         return too_many_pairs(rows, MOST_ROWS)
 
     def anchor_count(self, rows: int, features: int) -> int:
@@ -102,26 +107,26 @@ class PMLPLR(DistanceMethod):
         else:
             X = self.fit_scale(features)
         anchors, H = self.draw(len(Y), self.anchor_count(*X.shape), ceil(self.ratio * Y.shape[1]))
-        self.anchors_ = X[anchors]
+        self.anchors_ = X[np.sort(anchors)]  # if all rows are anchors, other methods then have the same distances
         Phi = np.concatenate([squares for _, squares in distance_blocks(X, self.anchors_)])
         self.width_ = max(2 * float(Phi.mean()), LEAST_WIDTH)
-        np.exp(Phi / -self.width_, out=Phi)
+        np.exp(np.divide(Phi, -self.width_, out=Phi), out=Phi)
         means = Phi.mean(axis=0)
-        Phi -= means
+        Phi = np.subtract(Phi, means, out=Phi).astype(features.dtype, copy=False)
         intercept: Any = "free" if self.free_intercept else "penalised"
         design = Design(Phi, standardize=False, intercept=intercept, device=torch.device("cpu"))
-        self.lam_, basis = ridge_strength(design, Y, self.lam, self.multiplier), Eigenbasis(design)
+        self.lam_ = ridge_strength(design, Y, self.lam, self.multiplier)
 
-        previous, iterates = np.inf, self.iterate(X, Y, basis, H)
+        previous, iterates = np.inf, self.iterate(X, Y, FixedRidge(design, self.lam_), H, features.dtype)
         for iteration in range(1, self.max_iter + 1):
-            W, self.pseudo_labels_, objective = next(iterates)
+            W, bias, self.pseudo_labels_, objective = next(iterates)
             if iteration < FIRST_STOP - 1:  # J takes n²d steps, and the stopping rule does not need it yet
                 continue
             self.log(iteration=iteration, objective=(J := objective()))
             if previous - J < TOLERANCE * previous:
                 break
             previous = J
-        self.coef_, intercepts = design.to_linear_model(*basis.weights_and_bias(W))
+        self.coef_, intercepts = design.to_linear_model(W, bias)
         self.intercept_ = intercepts - self.coef_ @ means
         return self
 
@@ -137,15 +142,18 @@ class PMLPLR(DistanceMethod):
         return draws.permutation(rows)[:anchors], draws.normal(size=(rows, latent))
 
     def iterate(
-        self, X: Any, candidates: Binary, basis: Eigenbasis, H: Floats
-    ) -> Iterator[tuple[torch.Tensor, Floats, Callable[[], float]]]:
-        """Yield W, F and a function that gives J, after each round of the authors' steps. E is the noise."""
-        Y, L = candidates.astype(float), graph_laplacian(X)
+        self, X: Any, candidates: Binary, ridge: FixedRidge, H: Floats, dtype: Any
+    ) -> Iterator[tuple[torch.Tensor, torch.Tensor, Floats, Callable[[], float]]]:
+        """Yield W, its bias, F and a function that gives J, after each round of the authors' steps.
+
+        E is the noise, and `dtype` the precision of R.
+        """
+        Y, L, D = candidates.astype(float), graph_laplacian(X), Distances(X)
         F, E, R, RH, RtY, latent = Y, 0 * Y, None, H, Y, H.shape[1]  # R starts as the identity
         _, R1 = np.linalg.qr(Y)
         while True:
-            W = basis.ridge(basis.tensor(F), self.lam_)
-            fitted = basis.times(W).numpy()
+            W, bias, scores = ridge.fit(torch.from_numpy(F))
+            fitted = scores.numpy()
             Q2, R2 = np.linalg.qr(F)
             T = Q2 @ polar(R2 @ R1.T)[0] @ R1
             P = polar(2 * Y.T @ RH + MU * (Y - E).T @ H)[0]
@@ -153,21 +161,21 @@ class PMLPLR(DistanceMethod):
             H = right / (MU - 2) if R is None else R.solve(MU, right)
             G, LF = H.T @ H, L @ F
             B = np.linalg.pinv(G, hermitian=True)
-            M = Y @ P @ G + self.beta * LF @ (F.T @ H) - distances_times(X, H) / 2
-            R = Reconstruction.projecting(M @ B @ B, H)
+            M = Y @ P @ G + self.beta * LF @ (F.T @ H) - D.times(H) / 2
+            R = Reconstruction.projecting(M @ B @ B, H, dtype)
             E = np.maximum(Y - H @ P.T - self.alpha / MU, 0)
             forward, backward = R.products(np.hstack([H, LF]), np.hstack([Y, F]))
             (RH, RLF), (RtY, RtF) = np.hsplit(forward, [latent]), np.hsplit(backward, 2)
             F = (F * (fitted + T) - Y * np.maximum(F - Y, 0)) / (2 * F + self.beta * (L @ RtF + RLF) + GUARD)
 
             errors = sum(np.square(error).sum() for error in (fitted - F, T - F, Y - RH @ P.T))
-            norms = self.alpha * np.abs(Y - H @ P.T).sum() + self.lam_ * float((basis.penalised * W).square().sum())
-            yield W, F, partial(self.objective, errors + norms, X, R, L, F)
+            norms = self.alpha * np.abs(Y - H @ P.T).sum() + self.lam_ * float(W.square().sum())
+            yield W, bias, F, partial(self.objective, errors + norms, D, R, L, F)
 
-    def objective(self, cheap_terms: float, X: Any, R: Reconstruction, L: csr_array, F: Floats) -> float:
+    def objective(self, cheap_terms: float, D: Distances, R: Reconstruction, L: csr_array, F: Floats) -> float:
         """Return J, given the sum of its terms that need no new product with R."""
         _, RtF = R.products(F, F)
-        return float(cheap_terms + R.distance_cost(X) + self.beta * np.vdot(L @ F, RtF))
+        return float(cheap_terms + D.weighted_sum(R) + self.beta * np.vdot(L @ F, RtF))
 
 
 def graph_laplacian(X: Any) -> csr_array:

@@ -11,15 +11,16 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import gen_batches
 
 from pmlbench.arrays import Floats
-from pmlbench.blocks.gram import Gram, decompose_in_place
-from pmlbench.blocks.operators import Matrix, Operator, product
-from pmlbench.blocks.reuse import Tensors, fingerprint, reused
+from pmlbench.blocks.gram import Gram, decompose_in_place, lower_triangle
+from pmlbench.blocks.operators import Matrix, Operator, for_products, pack, product
+from pmlbench.blocks.reuse import Result, Tensors, fingerprint, reused
 from pmlbench.blocks.sparse_products import inner_products
 
 # "free" is not penalised; "penalised" is a column of ones, treated like any feature.
 Intercept = Literal["free", "penalised", "none"]
 
 _BLOCK_ENTRIES = 2**21  # 16 MB in float64: enough for an efficient product
+_WRITTEN_ENTRIES = 2**24  # up to here, sparse rows are written out once they are rotated
 
 
 def row_blocks(features: Any) -> Iterator[slice]:
@@ -54,22 +55,31 @@ class Design:
     """X [n, d]: the features after scaling, centred for a free intercept or with ones appended for a penalised one.
 
     The features are an array or a CSR array, and must not change while the design is in use. Only `matrix` makes all
-    of a CSR array dense. Designs of equal features and options share their factorisation.
+    of a CSR array dense. Designs of equal features and options share their factorisation, which must not be changed.
+    Without `standardize`, a `scaling` of two arrays [d] makes X of (features − the first) / the second.
     """
 
-    def __init__(self, features: Any, *, standardize: bool, intercept: Intercept, device: torch.device) -> None:
+    def __init__(
+        self,
+        features: Any,
+        *,
+        standardize: bool,
+        intercept: Intercept,
+        device: torch.device,
+        scaling: tuple[Floats, Floats] | None = None,
+    ) -> None:
         self._features, self.intercept, self.device = features, intercept, float64_device(device)
         self.rows, self.columns = features.shape[0], features.shape[1] + (intercept == "penalised")
-        self._key = fingerprint(features), standardize, intercept, self.device
-        moments = self.shared("moments", lambda: tuple(map(torch.from_numpy, mean_and_scale(features))))
-        mean, scale = (moment.numpy() for moment in moments)
-        self._shift = mean if standardize or intercept == "free" else np.zeros_like(mean)
-        self._scale = scale if standardize else np.ones_like(scale)
+        identity = fingerprint(features)
+        mean, scale = reused((identity, "moments"), lambda: mean_and_scale(features))
+        shift, self._scale = (mean, scale) if standardize else scaling or (np.zeros_like(mean), np.ones_like(scale))
+        self._shift = mean if intercept == "free" else shift
+        self._key = identity, fingerprint(self._shift), fingerprint(self._scale), intercept, self.device
         self._is_sparse = sparse.issparse(features)
 
-    def shared(self, name: Hashable, compute: Callable[[], Tensors]) -> Tensors:
+    def shared(self, name: Hashable, compute: Callable[[], Result], *, copy: bool = True) -> Result:
         """Return `compute()`, or what it gave for an equal design. `name` must hold whatever else decides it."""
-        return reused((self._key, name), compute)
+        return reused((self._key, name), compute, copy=copy)
 
     def blocks(self) -> Iterator[tuple[slice, torch.Tensor]]:
         """Yield each block's rows, and those rows of X in float64."""
@@ -120,10 +130,25 @@ class Design:
             if self.columns > self.rows:
                 gram = Gram.of_wide(self.matrix(torch.float64))
             else:
-                gram = Gram.of_tall((block for _, block in self.blocks()), self.columns, self.device)
+                gram = Gram.of(self.cross_products())
             return gram.eigenvalues, cast("torch.Tensor", gram.eigenvectors)
 
-        return Gram(*self.shared("gram", decompose))
+        return Gram(*self.shared("gram", decompose, copy=False))
+
+    def cross_products(self) -> torch.Tensor:
+        """Return XᵀX [d, d], which must not be changed. Only its lower triangle need be filled."""
+
+        def multiply() -> Tensors:
+            if not self._is_sparse:
+                return (lower_triangle((block for _, block in self.blocks()), self.columns, self.device),)
+            F, shift = self._sparse_parts
+            columns = F.T.tocsr()
+            G, sums = inner_products(columns, columns), F.sum(axis=0) - self.rows * shift / 2
+            G -= np.outer(shift, sums)
+            G -= np.outer(sums, shift)
+            return (torch.from_numpy(G).to(self.device),)
+
+        return self.shared("cross products", multiply, copy=False)[0]
 
     def rotated_blocks(self, dtype: torch.dtype = torch.float64) -> Iterator[tuple[slice, torch.Tensor]]:
         """Yield each block's rows, and those rows of XE, where E [d, r] holds the eigenvectors of `gram`."""
@@ -131,6 +156,11 @@ class Design:
         if isinstance(E, Operator):
             eigenvalues, Q = self._row_space
             yield from ((rows, (Q[rows] * eigenvalues).to(dtype)) for rows in row_blocks(Q))
+        elif self._is_sparse:
+            F, shift = self._sparse_parts
+            vectors = E.contiguous().cpu().numpy()
+            for rows in row_blocks(F):
+                yield rows, torch.from_numpy(F[rows] @ vectors - shift @ vectors).to(self.device, dtype)
         else:
             E = E.to(dtype)
             yield from ((rows, block.to(dtype) @ E) for rows, block in self.blocks())
@@ -140,14 +170,14 @@ class Design:
         E = self.gram.eigenvectors
         if self._is_sparse and not isinstance(E, Operator):
             return product(self.operator(), E)
+        return self._written_out()
 
-        def rotate() -> Tensors:
-            result = torch.empty(self.rows, E.shape[1], dtype=self._dtype, device=self.device)
-            for rows, block in self.rotated_blocks(self._dtype):
-                result[rows] = block
-            return (result,)
-
-        return rotate()[0] if self._is_sparse else self.shared("rotated", rotate)[0]  # the former needs no product
+    def rotated_operator(self) -> Matrix:
+        """Return XE [n, r] in the form that is fastest for a solver's many products with it."""
+        if self.rows * len(self.gram.eigenvalues) > _WRITTEN_ENTRIES:
+            return self.rotated() if self._is_sparse else self.shared("XE", lambda: (self.rotated(),), copy=False)[0]
+        both = self.shared("rotated", lambda: (pack(X := self._written_out()), pack(X.T)), copy=False)
+        return for_products(*both)
 
     def to_linear_model(self, weights: torch.Tensor, bias: torch.Tensor) -> tuple[Floats, Floats]:
         """Return the coefficients [C, features] and intercepts [C] that give `X @ weights + bias` on raw features."""
@@ -157,6 +187,12 @@ class Design:
         coefficients = np.ascontiguousarray(coefficients.T / self._scale)
         return coefficients, intercepts - coefficients @ self._shift
 
+    def _written_out(self) -> torch.Tensor:
+        result = torch.empty(self.rows, len(self.gram.eigenvalues), dtype=self._dtype, device=self.device)
+        for rows, block in self.rotated_blocks(self._dtype):
+            result[rows] = block
+        return result
+
     @property
     def _dtype(self) -> torch.dtype:
         return getattr(torch, self._features.dtype.name)
@@ -164,11 +200,17 @@ class Design:
     @cached_property
     def _sparse_parts(self) -> tuple[sparse.csr_array, Floats]:
         """F and s, such that X = F − 1sᵀ."""
-        F, shift = shift_filled_columns(self._features, self._shift)
-        F, shift = sparse.csr_array(F.multiply(1 / self._scale)), shift / self._scale
-        if self.intercept == "penalised":
-            return sparse.hstack([F, sparse.csr_array(np.ones((self.rows, 1)))], format="csr"), np.append(shift, 0)
-        return F, shift
+
+        def split() -> tuple[Any, ...]:
+            F, shift = shift_filled_columns(self._features, self._shift)
+            F.data /= self._scale[F.indices]
+            shift = shift / self._scale
+            if self.intercept == "penalised":
+                F, shift = sparse.hstack([F, sparse.csr_array(np.ones((self.rows, 1)))], "csr"), np.append(shift, 0)
+            return F.data, F.indices, F.indptr, shift
+
+        *parts, shift = self.shared("sparse parts", split, copy=False)
+        return sparse.csr_array(tuple(parts), shape=(self.rows, self.columns)), shift
 
     @cached_property
     def _row_space(self) -> Tensors:
@@ -182,7 +224,7 @@ class Design:
             eigenvalues, Q = decompose_in_place(torch.from_numpy(K).to(self.device))
             return eigenvalues, Q.div_(eigenvalues.sqrt())
 
-        return self.shared("row space", decompose)
+        return self.shared("row space", decompose, copy=False)
 
 
 def shift_filled_columns(features: Any, shift: Floats) -> tuple[sparse.csr_array, Floats]:

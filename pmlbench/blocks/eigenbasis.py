@@ -11,11 +11,11 @@ class Eigenbasis:
     """X̃ = XE [n, r], where XᵀX = E diag(e) Eᵀ. As X̃ᵀX̃ is diagonal, a ridge solve is a division.
 
     A free intercept is one more column, of ones, whose entry in `penalised` is 0. Weights are [r, C], in this basis.
-    Products with dense features run in the features' own precision; all else is float64.
+    Products with X̃ may run in the features' own precision; all else is float64.
     """
 
     def __init__(self, design: Design) -> None:
-        self.design, self._rotated = design, design.rotated()
+        self.design, self._rotated = design, design.rotated_operator()
         e, self._E = design.gram.eigenvalues, design.gram.eigenvectors
         self._rank, self._ones = len(e), int(design.intercept == "free")  # a centred X is orthogonal to the ones
         self.eigenvalues = torch.cat([e, e.new_full([self._ones], design.rows)])[:, None]  # [r, 1]

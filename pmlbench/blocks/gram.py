@@ -9,6 +9,7 @@ import torch
 from pmlbench.blocks.operators import Matrix, multiply
 
 _PANEL_COLUMNS = 256
+_LARGEST_SIDE = 20_000  # a decomposition then takes 10 GB, and about half an hour
 _LEAST_MEAN_EIGENVALUE = 1e-12  # keeps a strength positive when every feature is constant
 
 
@@ -22,13 +23,18 @@ class Gram:
     @classmethod
     def of_tall(cls, blocks: Iterable[torch.Tensor], columns: int, device: torch.device) -> Self:
         """Decompose the sum of `block.T @ block` over X's blocks of rows."""
-        eigenvalues, eigenvectors = torch.linalg.eigh(_lower_triangle(blocks, columns, device))
+        return cls.of(lower_triangle(blocks, columns, device))
+
+    @classmethod
+    def of(cls, G: torch.Tensor) -> Self:
+        """Decompose XᵀX, of which only the lower triangle is read."""
+        eigenvalues, eigenvectors = torch.linalg.eigh(G)
         return cls(eigenvalues.clamp(min=0), eigenvectors)
 
     @classmethod
     def of_wide(cls, X: torch.Tensor) -> Self:
         """Decompose the smaller XXᵀ, which has the same non-zero eigenvalues."""
-        eigenvalues, Q = _positive(*torch.linalg.eigh(_lower_triangle([X.T], len(X), X.device)))
+        eigenvalues, Q = _positive(*torch.linalg.eigh(lower_triangle([X.T], len(X), X.device)))
         return cls(eigenvalues, X.T @ (Q / eigenvalues.sqrt()))
 
     @property
@@ -54,14 +60,21 @@ class Gram:
         return (M - multiply(E, multiply(E.T, M) * (e / (e + shift)))) / shift
 
 
+def too_large_to_decompose(rows: int, features: int) -> str | None:
+    """Return the reason, for `declines`, of a method that decomposes the smaller of XᵀX and XXᵀ."""
+    if (side := min(rows, features)) <= _LARGEST_SIDE:
+        return None
+    return f"it would decompose a matrix of side {side:,}; give at most {_LARGEST_SIDE:,} rows or features."
+
+
 def decompose_in_place(K: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Return the positive e [r] and the Q [n, r] of a positive semidefinite K = Q diag(e) Qᵀ. Q overwrites K."""
     # LAPACK works column by column, so torch would copy K unless it is given the transpose.
     return _positive(*torch.linalg.eigh(K.T, out=(K.new_empty(len(K)), K.T)))
 
 
-def _lower_triangle(blocks: Iterable[torch.Tensor], columns: int, device: torch.device) -> torch.Tensor:
-    """Sum `block.T @ block`. `eigh` reads only the lower triangle, so half of each product is left out."""
+def lower_triangle(blocks: Iterable[torch.Tensor], columns: int, device: torch.device) -> torch.Tensor:
+    """Sum `block.T @ block`. Factorisations read only the lower triangle, so half of each product is left out."""
     lower = torch.zeros(columns, columns, dtype=torch.float64, device=device)
     for block in blocks:
         for start in range(0, columns, _PANEL_COLUMNS):

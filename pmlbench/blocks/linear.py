@@ -52,10 +52,10 @@ class LinearMethod(Method):
             return features @ self.coef_.T + self.intercept_
         return np.concatenate([features[rows] @ self.coef_.T for rows in row_blocks(features)]) + self.intercept_
 
-    def design(self, features: Any) -> Design:
-        """Return the matrix to fit, as `standardize` and `intercept` ask."""
+    def design(self, features: Any, scaling: tuple[Floats, Floats] | None = None) -> Design:
+        """Return the matrix to fit, as `standardize` and `intercept` ask. `scaling` is that of `Design`."""
         device = choose_device(self.device)
-        return Design(features, standardize=self.standardize, intercept=self.intercept, device=device)
+        return Design(features, standardize=self.standardize, intercept=self.intercept, device=device, scaling=scaling)
 
     def keep_model(self, design: Design, weights: torch.Tensor, bias: torch.Tensor) -> None:
         """Make `X @ weights + bias` this method's scores."""

@@ -1,4 +1,4 @@
-"""Nearest neighbours, found without an n × n matrix."""
+"""Nearest neighbours, and distances between rows. All methods share those of a few thousand rows."""
 
 from collections.abc import Iterator
 from math import isqrt
@@ -8,11 +8,16 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 from sklearn.utils import gen_batches
-from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from sklearn.utils.extmath import row_norms
 
 from pmlbench.arrays import Floats, Indices
+from pmlbench.blocks.reuse import fingerprint, reused
+from pmlbench.blocks.sparse_products import inner_products
 
 _BLOCK_ENTRIES = 2**21  # 16 MB of distances at a time
+_CACHED_ENTRIES = 2**15  # so many stay in the processor's cache between passes
+_KEPT_ENTRIES = 25_000_000  # up to here (200 MB), all distances are computed at once and kept
+_KEPT_NEIGHBORS = 128  # one search for so many serves every lesser number
 _ROUNDING = 1e-14  # of two rows' squared lengths: a squared distance below this share is rounding error
 _BLOCK_ROWS = 1024
 _LEAST_LENGTH = 1e-12  # a row of zeros stays so
@@ -31,21 +36,29 @@ def nearest_by_cosine(X: torch.Tensor, neighbors: int) -> tuple[torch.Tensor, to
     return cosines, columns
 
 
-def distance_blocks(queries: Any, references: Any) -> Iterator[tuple[slice, Floats]]:
-    """Yield each block of `queries`, and its squared Euclidean distances [B, n] to all `references`, in float64.
+def squared_distances(queries: Any, references: Any) -> Floats:
+    """Return all squared Euclidean distances [q, n] in float64. They are kept for later calls, so do not change them.
 
     Either matrix may be a CSR array. Equal rows have a distance of exactly 0.
     """
-    references = references.astype(np.float64, copy=False)
-    lengths = row_norms(references, squared=True)
-    transposed = references.T if isinstance(references, np.ndarray) else references.T.tocsr()
-    for rows in gen_batches(queries.shape[0], max(_BLOCK_ENTRIES // len(lengths), 1)):
-        block = queries[rows].astype(np.float64, copy=False)
-        summed = row_norms(block, squared=True)[:, None] + lengths
-        squares = safe_sparse_dot(-2 * block, transposed, dense_output=True)
-        squares += summed
-        squares[squares < _ROUNDING * summed] = 0
-        yield rows, squares
+    queries, references = (rows.astype(np.float64, copy=False) for rows in (queries, references))
+    first, second = fingerprint(queries), fingerprint(references)
+    queries = references if first == second else queries  # which halves the work
+    return reused(("distances", first, second), lambda: (_distances(queries, references),), copy=False)[0]
+
+
+def keeps_distances(queries: Any, references: Any) -> bool:
+    """Return whether there are few enough pairs of rows for `squared_distances`."""
+    return bool(queries.shape[0] * references.shape[0] <= _KEPT_ENTRIES)
+
+
+def distance_blocks(queries: Any, references: Any) -> Iterator[tuple[slice, Floats]]:
+    """Yield each block of `queries`, and its own copy of its rows [B, n] of `squared_distances`."""
+    is_kept, references = keeps_distances(queries, references), references.astype(np.float64, copy=False)
+    for part in gen_batches(queries.shape[0], max(_KEPT_ENTRIES // references.shape[0], 1)):
+        squares = squared_distances(queries, references) if is_kept else _distances(queries[part], references)
+        for rows in gen_batches(len(squares), max(_BLOCK_ENTRIES // references.shape[0], 1)):
+            yield slice(part.start + rows.start, part.start + rows.stop), squares[rows].copy()
 
 
 def nearest(queries: Any, references: Any, neighbors: int) -> tuple[Floats, Indices]:
@@ -56,13 +69,31 @@ def nearest(queries: Any, references: Any, neighbors: int) -> tuple[Floats, Indi
     Among rows of length 1, a row of zeros counts as one that shares no feature with the query. At its true distance
     of 1, it would be nearer than every row with a cosine under 0.5, and so nearly everyone's neighbour.
     """
-    numbers, lengths = np.arange(references.shape[0]), row_norms(references, squared=True)
-    empty = np.flatnonzero(lengths == 0) if np.allclose(lengths[lengths > 0], 1) else numbers[:0]
-    found = []
-    for _, squares in distance_blocks(queries, references):
-        squares[:, empty] *= 2
-        found.append(closest(squares, numbers, neighbors))
-    return np.concatenate([squares for squares, _ in found]), np.concatenate([columns for _, columns in found])
+    (found,) = nearest_in_groups(queries, references, [np.arange(references.shape[0])], neighbors)
+    return found
+
+
+def nearest_in_groups(
+    queries: Any, references: Any, groups: list[Indices], neighbors: int
+) -> list[tuple[Floats, Indices]]:
+    """Return what `nearest` does for each group of references, from one pass. A group lists their numbers, rising."""
+    is_kept = keeps_distances(queries, references)
+    count = max(neighbors, _KEPT_NEIGHBORS // len(groups)) if is_kept else neighbors
+
+    def search() -> tuple[Any, ...]:
+        lengths, found = row_norms(references, squared=True), []
+        empty = np.flatnonzero((lengths == 0) & np.allclose(lengths[lengths > 0], 1))
+        for _, squares in distance_blocks(queries, references):
+            squares[:, empty] *= 2
+            parts = (squares if len(group) == len(lengths) else squares.take(group, axis=1) for group in groups)
+            found.append(
+                [one for part, group in zip(parts, groups, strict=True) for one in closest(part, group, count)]
+            )
+        return tuple(map(np.concatenate, zip(*found, strict=True)))
+
+    key = is_kept and ("nearest", count, *map(fingerprint, (queries, references, *groups)))
+    lists = [one[:, :neighbors].copy() for one in (reused(key, search, copy=False) if key else search())]
+    return list(zip(lists[::2], lists[1::2], strict=True))
 
 
 def nearest_others(X: Any, neighbors: int) -> tuple[Floats, Indices]:
@@ -99,10 +130,12 @@ def pair_blocks(X: Any) -> Iterator[tuple[slice, slice, Floats]]:
 
     The matrix is symmetric, so this takes half the work of `distance_blocks`. Do not change a tile: it is used twice.
     """
+    X = X.astype(np.float64, copy=False)
+    kept = squared_distances(X, X) if keeps_distances(X, X) else None
     batches = [*gen_batches(X.shape[0], isqrt(_BLOCK_ENTRIES) // 2)]
     for number, rows in enumerate(batches):
         for columns in batches[number:]:
-            squares = np.concatenate([block for _, block in distance_blocks(X[rows], X[columns])])
+            squares = _distances(X[rows], X[columns]) if kept is None else kept[rows, columns]
             yield rows, columns, squares
             if columns != rows:
                 yield columns, rows, squares.T
@@ -111,3 +144,15 @@ def pair_blocks(X: Any) -> Iterator[tuple[slice, slice, Floats]]:
 def too_many_pairs(rows: int, most: int) -> str | None:
     """Return the reason, for `declines`, of a method that compares all pairs of at most `most` rows."""
     return f"it compares every pair of rows, and {rows:,} rows are more than {most:,}." if rows > most else None
+
+
+def _distances(queries: Any, references: Any) -> Floats:
+    queries = queries.astype(np.float64, copy=False)
+    squares, lengths = inner_products(queries, references), row_norms(references, squared=True)
+    own = row_norms(queries, squared=True)
+    for rows in gen_batches(len(squares), max(_CACHED_ENTRIES // len(lengths), 1)):
+        block, summed = squares[rows], own[rows, None] + lengths
+        block *= -2
+        block += summed
+        block[block < _ROUNDING * summed] = 0
+    return squares

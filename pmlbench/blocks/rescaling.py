@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 import numpy as np
-from scipy.sparse import diags_array, issparse
+from scipy.sparse import csr_array, issparse
 
 from pmlbench.arrays import Floats
 from pmlbench.blocks.design import mean_and_scale
@@ -24,7 +24,12 @@ def symmetric_range(features: Any) -> tuple[Floats, Floats]:
 
 def scale_columns(features: Any, factors: Floats) -> Any:
     """Return the features times `factors` [d], in float64. Sparse features stay sparse."""
-    return features @ diags_array(factors) if issparse(features) else features * factors
+    if not issparse(features):
+        return features * factors
+    rows = csr_array(features)
+    result = csr_array((rows.data * factors[rows.indices], rows.indices.copy(), rows.indptr.copy()), shape=rows.shape)
+    result.sum_duplicates()
+    return result
 
 
 class DistanceMethod(Method):

@@ -80,3 +80,22 @@ def test_only_a_run_that_may_iterate_has_another_name_than_the_exact_one(table_f
     (usual,), (exact,) = (plan(load_suite(None, **flags, set=given)) for given in ({}, {"solver": "exact"}))
 
     assert (usual.spec.id == exact.spec.id, "solver" in exact.spec.parameters) == (same_name, False)
+
+
+@pytest.mark.parametrize("copies", [0, 30])
+@pytest.mark.parametrize("signal", [1, 30])
+def test_kernel_ridge_iterates_on_many_rows_and_scores_as_the_exact_one(copies, signal, monkeypatch):
+    features, labels = texts(600, 60, signal)
+    rows, held_out = np.r_[:400, :copies], (features[400:], labels[400:])
+    keywords = {"groups": rows} if copies else {}
+    exact = pmlbench.create("kernel-ridge").fit(features[rows], labels[rows], **keywords)
+    monkeypatch.setattr("pmlbench.methods.kernel_ridge.LARGE", 100)
+    monkeypatch.setattr("pmlbench.methods.kernel_ridge.KernelLeastSquares", None)
+
+    chosen, told = (
+        pmlbench.create("kernel-ridge", strength=strength).fit(features[rows], labels[rows], **keywords)
+        for strength in ("auto", exact.strength_)
+    )
+
+    np.testing.assert_allclose(told.decision_function(features), exact.decision_function(features), atol=1e-3)
+    assert chosen.score(*held_out) == pytest.approx(exact.score(*held_out), abs=0.015)

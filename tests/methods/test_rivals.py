@@ -9,11 +9,12 @@ from scipy.spatial.distance import cdist
 from sklearn.svm import SVC
 
 import pmlbench
-from pmlbench.blocks import neighbors
+from pmlbench.blocks import neighbors, reuse
 from pmlbench.methods.particle import credible, pairwise
 from pmlbench.methods.pml_plr import reconstruction
 
 NAMES = ["ml-knn", "particle-vls", "particle-map", "nlr", "schirn", "pml-lenfn", "pml-plr"]
+DECOMPOSING = ["nlr", "schirn", "pml-lenfn", "pml-ni", "pml-lrs", "ridge"]
 
 
 def counts(rows, width):
@@ -39,6 +40,27 @@ def test_sparse_features_give_the_scores_of_dense_ones(name, shape):
     np.testing.assert_allclose(scores, scores_of(name, features, candidates), atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["nlr", "schirn", "pml-lenfn", "pml-lrs", "pml-plr"])
+def test_float32_features_with_their_packed_products_give_the_scores_of_float64_ones(name):
+    features, candidates = counts(400, 100)
+
+    scores = scores_of(name, sparse.csr_array(features, dtype=np.float32), candidates)
+
+    np.testing.assert_allclose(scores, scores_of(name, features, candidates), atol=1e-3)
+
+
+def test_methods_of_the_same_rows_compute_their_distances_once(monkeypatch):
+    features, candidates = counts(60, 20)
+    computed, distances = [], neighbors._distances
+    monkeypatch.setattr(neighbors, "_distances", lambda *rows: computed.append(rows) or distances(*rows))
+    reuse.forget()
+
+    for name in ("ml-knn", "particle-vls", "pml-lenfn", "pml-plr", "kernel-ridge"):
+        scores_of(name, sparse.csr_array(features), candidates, standardize=False)
+
+    assert len(computed) == 1
+
+
 @pytest.mark.parametrize("name", ["ml-knn", "pml-plr"])  # the others keep no training row
 def test_a_model_of_sparse_rows_is_saved_whole_and_scores_dense_rows_alike(name):
     features, candidates = counts(60, 20)
@@ -51,10 +73,14 @@ def test_a_model_of_sparse_rows_is_saved_whole_and_scores_dense_rows_alike(name)
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_the_size_of_a_block_of_rows_changes_nothing(name, monkeypatch):
+@pytest.mark.parametrize("kept_entries", [1000, 10**6])
+def test_neither_the_size_of_a_block_nor_keeping_distances_changes_anything(name, kept_entries, monkeypatch):
     features, candidates = counts(70, 20)
     whole = scores_of(name, features, candidates)
-    monkeypatch.setattr(neighbors, "_BLOCK_ENTRIES", 500)
+    reuse.forget()
+    for key, value in {"_BLOCK_ENTRIES": 500, "_KEPT_ENTRIES": kept_entries}.items():
+        monkeypatch.setattr(neighbors, key, value)
+    monkeypatch.setattr(reconstruction, "FIRST_TRY", 2)
     for module in (pairwise, reconstruction):
         monkeypatch.setattr(module, "BLOCK_ENTRIES", 50)
 
@@ -89,6 +115,9 @@ def test_the_first_trial_of_a_search_has_the_settings_of_the_published_variant(n
         ("pml-lenfn", (10**6, 10, 5), "every pair of rows"),
         ("pml-plr", (82_081, 2048, 80), "every pair of rows"),
         ("pml-plr-published", (12_000, 5000, 20), "lower max_anchors"),
+        ("pml-plr", (15_000, 500, 983), "pairs of rows for each label"),
+        ("pml-lenfn", (1000, 100, 5000), "lower hidden"),
+        *[(name, (50_000, 47_236, 20), "a matrix of side 47,236") for name in DECOMPOSING],
         ("particle-vls", (82_081, 2048, 80), "at most 15,811 rows"),
         ("particle-map", (12_920, 500, 983), "483,636 SVMs"),
     ],
@@ -128,13 +157,16 @@ def test_particles_folds_round_halves_up_and_are_never_empty(rows, sizes):
     assert [len(fold) for fold in credible.cut_folds(np.arange(rows), 10)] == sizes
 
 
-@pytest.mark.parametrize("kernel_rows", [0, 1000])
+@pytest.mark.parametrize(("kernel_rows", "kept_entries"), [(0, 0), (1000, 0), (1000, 10**6)])
 @pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
-def test_particles_svm_is_scikit_learns(kernel_rows, kind, monkeypatch):
+def test_particles_svm_is_scikit_learns(kernel_rows, kept_entries, kind, monkeypatch):
     monkeypatch.setattr(pairwise, "KERNEL_ROWS", kernel_rows)
+    monkeypatch.setattr(neighbors, "_KEPT_ENTRIES", kept_entries)
     features, candidates = counts(80, 10)
     expected = SVC(kernel="linear", C=2).fit(features, candidates[:, 0])
+    problems = pairwise.virtual_pairs(candidates[:, :1], candidates[:, :1])
 
-    weights, bias = pairwise.linear_svm(kind(features), candidates[:, 0] == 1, 2)
+    weights, biases, accuracies = pairwise.fit_svms(kind(features), candidates, problems, 1, 2)
 
-    np.testing.assert_allclose([*weights, bias], [*expected.coef_[0], *expected.intercept_], atol=0.01)
+    np.testing.assert_allclose([*weights[:, 0], *biases], [*expected.coef_[0], *expected.intercept_], atol=0.01)
+    assert accuracies[0] == expected.score(features, candidates[:, 0])

@@ -97,7 +97,7 @@ def test_sparse_features_that_are_all_zero_give_each_labels_share(name, width):
     assert name == "pml-lrs" or found[0] == pytest.approx(candidates.mean(axis=0))  # which cleans the candidates
 
 
-@pytest.mark.parametrize("name", [*FACTORISING, "extra-trees", "prior"])
+@pytest.mark.parametrize("name", [*FACTORISING, "extra-trees", "prior", "pml-lenfn-published"])
 def test_wide_sparse_features_are_never_made_dense(name, monkeypatch):
     features = sparse.random_array((500, 40_000), density=5e-4, format="csr", rng=0)  # 160 MB when dense
     candidates = np.random.default_rng(0).random((500, 2)) < 0.3
