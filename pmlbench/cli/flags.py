@@ -41,6 +41,7 @@ PROBLEMS = _group(
 METHODS = _group(
     "Methods",
     method=(list[str], "A,B", "Names from `pmlbench methods`. Default: all."),
+    join=(Path, "BOARD", "Take the data, noise, seeds, trials and protocol of a board's folder or ZIP file."),
     trials=(int, "N", "Each method's tuning budget; the first trial is its defaults. Default: 1."),
     sweep=(list[str], "METHOD.KEY=A,B", "Also run these variants, outside the ranking."),
     tune=(list[str], "METHOD.KEY=A,B", "Search this grid. The largest grid's size is every method's budget."),

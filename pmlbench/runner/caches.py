@@ -14,7 +14,11 @@ from pmlbench.runner.job import Job
 def one_for_each_cache(jobs: Sequence[Job]) -> list[Job]:
     """Return a few of the jobs that together need every cache."""
     needs = {
-        (job.data.model_dump_json(), methods.get(job.spec.variant.method).takes): job
+        (
+            job.data.model_dump_json(),
+            job.spec.with_verdicts(0).protocol,
+            methods.get(job.spec.variant.method).takes,
+        ): job
         for job in jobs
         if job.spec.protocol.track != "tabular" or job.spec.protocol.text_features
     }

@@ -70,6 +70,8 @@ def export(suite: Suite, folder: Path, kind: str) -> list[Path]:
         )
     if suite.refit:
         raise InputError("an external method is fitted once, on the exported rows; leave out refit.")
+    if suite.join:
+        raise InputError("only `pmlbench run` joins a board; export with the flags of one of its cells.")
     begin(suite)
     loader = Loader()
     plan.check(suite)

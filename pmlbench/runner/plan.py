@@ -4,10 +4,10 @@ import itertools
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.images import Images
@@ -20,7 +20,7 @@ from pmlbench.hyperparameters import show
 from pmlbench.method import Method
 from pmlbench.problem.loader import Loader
 from pmlbench.problem.ref import DataRef
-from pmlbench.protocol.identity import ID_LENGTH, Spec
+from pmlbench.protocol.identity import ID_LENGTH, Problem, Protocol, Spec
 from pmlbench.protocol.noise import parse_noise
 from pmlbench.protocol.text_features import MOST_FEATURES
 from pmlbench.registry import create
@@ -39,6 +39,15 @@ from pmlbench.text import join_list
 logger = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
+
+
+class Setting(NamedTuple):
+    """What every variant is run on."""
+
+    problem: Problem
+    protocol: Protocol
+    seeds: Collection[int]
+    trials: int
 
 
 def plan(suite: Suite, loader: Loader | None = None) -> list[Job]:
@@ -85,23 +94,37 @@ def shard(suite: Suite, items: list[Item]) -> list[Item]:
 def jobs_of(suite: Suite, name: str, loader: Loader) -> Iterator[Job]:
     suite = suite.for_dataset(name)
     ref, protocol, problems = setting(suite, name, loader)
-    data, track = loader.dataset(ref), protocol.track
-    protocols = [protocol.model_copy(update={"verdicts": one}) for one in budgets_on(data, suite.verdicts)]
-    published = ref.by_name(problems[0].dataset).model_copy(
-        update={"backbone": protocol.backbone, "text_encoder": None}
-    )
+    budgets, trials = budgets_on(loader.dataset(ref), suite.verdicts), budget(suite, configurations(suite, name))
+    settings = [
+        Setting(problem, protocol.model_copy(update={"verdicts": verdicts}), range(suite.seeds), trials)
+        for problem, verdicts in itertools.product(problems, budgets)
+    ]
+    return jobs_on(suite, ref, settings, loader)
+
+
+def jobs_on(suite: Suite, ref: DataRef, settings: Sequence[Setting], loader: Loader) -> Iterator[Job]:
+    """Yield the jobs of the suite's variants on one data set and track. The runs of one split come together."""
+    data, (problem, protocol, _, _) = loader.dataset(ref), settings[0]
+    published = ref.by_name(problem.dataset).model_copy(update={"backbone": protocol.backbone, "text_encoder": None})
+    track = protocol.track
     variants = [
-        (config, config.variant(track), source_digest(config.method), _origin(suite, name, published, config))
+        (config, config.variant(track), source_digest(config.method), _origin(suite, published, config))
         for config in _runnable(suite, ref, data)
     ]
-    for seed, problem, (config, variant, source, origin), trial in itertools.product(
-        range(suite.seeds), problems, variants, range(budget(suite, configurations(suite, name)))
+    for seed, (problem, protocol, seeds, trials), (config, variant, source, origin) in itertools.product(
+        sorted({seed for one in settings for seed in one.seeds}), settings, variants
     ):
-        given = config.given(track, seed, trial)
-        method = create(config.method.name, **given)
-        parameters = resolved(method, track) if trial else variant.settings
-        for one in protocols:
-            spec = Spec(problem=problem, protocol=one, variant=variant, seed=seed, trial=trial, parameters=parameters)
+        for trial in range(trials if seed in seeds else 0):
+            given = config.given(track, seed, trial)
+            method = create(config.method.name, **given)
+            spec = Spec(
+                problem=problem,
+                protocol=protocol,
+                variant=variant,
+                seed=seed,
+                trial=trial,
+                parameters=resolved(method, track) if trial else variant.settings,
+            )
             yield Job(
                 spec=spec,
                 data=ref,
@@ -111,7 +134,7 @@ def jobs_of(suite: Suite, name: str, loader: Loader) -> Iterator[Job]:
                 arguments=(*arguments(spec, origin), *_grid_flags(config)),
                 source_digest=source,
                 built_in=is_built_in(config.method),
-                names_a_source=name in sources,
+                names_a_source=ref.dataset in sources,
                 warm_up=_warm_up_key(spec, method, source),
             )
 
@@ -160,14 +183,14 @@ def size_of(data: Dataset) -> tuple[int, int]:
     return len(data), data.inputs.shape[1]
 
 
-def _origin(suite: Suite, name: str, data: DataRef, config: Configuration) -> Origin:
+def _origin(suite: Suite, data: DataRef, config: Configuration) -> Origin:
     files = create(config.method.name, **config.fixed).files()
     settings = {
         key: Path(str(value)).name if key in files or Path(str(value)).is_absolute() else show(value)
         for key, value in config.fixed.items()
     }
     plugins = tuple(Path(plugin).name for plugin in suite.plugin)
-    return Origin(data=data, pool=suite.section(name).pool, settings=settings, plugins=plugins)
+    return Origin(data=data, pool=suite.pool, settings=settings, plugins=plugins)
 
 
 def _grid_flags(config: Configuration) -> list[str]:

@@ -15,6 +15,7 @@ from pmlbench.runner import estimates, plan, pretraining
 from pmlbench.runner.budgets import SharedFits
 from pmlbench.runner.devices import local_device
 from pmlbench.runner.job import Job, is_done
+from pmlbench.runner.joining import Board
 from pmlbench.runner.run_suite import begin
 from pmlbench.runner.setting import PAPER_NOISE
 from pmlbench.runner.staleness import Draws
@@ -39,8 +40,11 @@ class Preview:
 
 def preview(suite: Suite) -> Preview:
     begin(suite)
-    plan.check(suite)
     result = Preview()
+    if suite.join:
+        _add_joined(result, suite, Board(suite, suite.join))
+        return result
+    plan.check(suite)
     for need in pretraining.needs(suite):
         runs = need.runs_for(suite)
         _add(result, runs, prefix=f"for the {need.recipe.key}: ")
@@ -52,7 +56,7 @@ def preview(suite: Suite) -> Preview:
 
 
 def _add(result: Preview, suite: Suite, prefix: str = "") -> None:
-    jobs, store, blocked, loader = list[Job](), Store(suite.store), [], Loader()
+    jobs, blocked, loader = list[Job](), [], Loader()
     for dataset in suite.dataset:
         try:
             jobs += plan.jobs_of(suite, dataset, loader)
@@ -65,13 +69,27 @@ def _add(result: Preview, suite: Suite, prefix: str = "") -> None:
                 f"{one.name} on {dataset}, {noise}, seed {k}, trial {trial}{f', with {n} verdicts' * bool(n)}"
                 for k, noise, one, trial, n in grid
             ]
-    pending, draws = [], Draws(jobs, loader)
+    _list(result, suite, jobs, loader, prefix)
+    result.runs += [("blocked", prefix + name) for name in plan.shard(suite, blocked)]
+
+
+def _add_joined(result: Preview, suite: Suite, board: Board) -> None:
+    jobs, loader = list[Job](), Loader()
+    for part in board.parts():
+        try:
+            jobs += board.jobs_of(part, loader)
+        except InputError as error:
+            result.obstacles += [] if str(error) in result.obstacles else [str(error)]
+    _list(result, suite, jobs, loader)
+
+
+def _list(result: Preview, suite: Suite, jobs: list[Job], loader: Loader, prefix: str = "") -> None:
+    pending, draws, store = [], Draws(jobs, loader), Store(suite.store)
     for job in (jobs := plan.arrange(suite, jobs)):
         record = store.record(job.spec.id)
         done = not suite.force and is_done(job, store, suite.keep_stale) and not (record and draws.changed(record))
         result.runs.append(("done" if done else "to do", f"{prefix}{job.spec}"))
         pending += [] if done else [job]
-    result.runs += [("blocked", prefix + name) for name in plan.shard(suite, blocked)]
     fits = SharedFits(jobs, pending, store, keep_stale=suite.keep_stale, force=suite.force)
     result.seconds += estimates.RUN_SECONDS * len(pending)
     for job in pending:

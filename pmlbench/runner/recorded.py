@@ -1,4 +1,4 @@
-"""Giving runs the settings that a record has, whatever the defaults are today."""
+"""Giving runs the settings and inputs that a record has, whatever the defaults are today."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,10 @@ from pydantic import ValidationError
 from pmlbench.digests import digest_file
 from pmlbench.errors import InputError
 from pmlbench.method import settable_keys
+from pmlbench.problem.loader import Loader
+from pmlbench.problem.ref import DataRef
 from pmlbench.protocol.identity import CORE_VERSION, Spec
+from pmlbench.protocol.pretrained_encoders import current_revision, is_of_folder, name_and_revision
 from pmlbench.registry import create, methods
 from pmlbench.report.commands import Recorded
 from pmlbench.runner.job import Job
@@ -94,3 +97,33 @@ def _file(spec: Spec, key: str, usual: Path | None, places: Sequence[Path]) -> P
         f"no file here is the {key} that {spec.variant.method} had; put it in this folder, or for `verify` "
         "under --data-root."
     )
+
+
+def found_here(published: DataRef, spec: Spec, root: Path | None, encoder: str | None = None) -> DataRef:
+    """Return where a run's inputs would be on this machine: in the working folder, or under the data `root`."""
+    if spec.protocol.text_features:
+        encoder = _encoder_folder(spec.protocol.text_features, [Path(encoder)] if encoder else [], root)
+    return published.by_name(spec.problem.dataset, root).model_copy(update={"text_encoder": encoder})
+
+
+def check_inputs(ref: DataRef, spec: Spec, loader: Loader) -> None:
+    protocol = spec.protocol
+    if loader.dataset(ref).digest != spec.problem.digest:
+        raise InputError(
+            f"{ref.dataset} holds other data here than it did for the runs; give their files with --data-root."
+        )
+    if protocol.weights and loader.backbone(ref, protocol.image_size).digest != protocol.weights:
+        raise InputError(f"{protocol.backbone} has other weights here than it had for the runs.")
+
+
+def _encoder_folder(identity: str, places: list[Path], root: Path | None) -> str | None:
+    """Find a local text encoder among the `places`, or by its name. A published one needs no folder."""
+    name, revision = name_and_revision(identity)
+    if "@" in name and revision is None:
+        raise InputError(f"the runs cut their texts at the window of {name}; use the pmlbench that made the runs.")
+    if not is_of_folder(revision):
+        return None
+    for folder in (*places, Path(name), (root or Path()) / name):
+        if folder.is_dir() and current_revision(str(folder)) == revision:
+            return str(folder)
+    raise InputError(f"no folder here is the text encoder {identity}; put it under --data-root.")

@@ -14,15 +14,12 @@ from pmlbench.blocks.devices import choose_device
 from pmlbench.draws import permutation
 from pmlbench.errors import InputError
 from pmlbench.problem.loader import Loader
-from pmlbench.problem.ref import DataRef
-from pmlbench.protocol.identity import Spec
-from pmlbench.protocol.pretrained_encoders import current_revision, is_of_folder, name_and_revision
 from pmlbench.registry import methods
 from pmlbench.runner import plugins
 from pmlbench.runner.execute import attempt
 from pmlbench.runner.job import Execution, Job
 from pmlbench.runner.plan import size_of
-from pmlbench.runner.recorded import recorded_settings
+from pmlbench.runner.recorded import check_inputs, found_here, recorded_settings
 from pmlbench.runner.source_code import is_built_in, source_digest
 from pmlbench.store.folder import Store
 from pmlbench.store.record import Record
@@ -113,7 +110,8 @@ def _job(record: Record, options: RerunOptions, loader: Loader, refused: dict[st
     if inputs in refused:
         raise InputError(refused[inputs])
     try:
-        data = _found(origin.data, spec, options, loader)
+        data = found_here(origin.data, spec, options.data_root)
+        check_inputs(data, spec, loader)
     except InputError as error:
         refused[inputs] = str(error)
         raise
@@ -129,30 +127,3 @@ def _job(record: Record, options: RerunOptions, loader: Loader, refused: dict[st
         source_digest=source_digest(method),
         built_in=is_built_in(method),
     )
-
-
-def _found(published: DataRef, spec: Spec, options: RerunOptions, loader: Loader) -> DataRef:
-    """Return where a run's inputs are on this machine."""
-    protocol = spec.protocol
-    encoder = protocol.text_features and _encoder_folder(protocol.text_features, options)
-    ref = published.by_name(spec.problem.dataset, options.data_root).model_copy(update={"text_encoder": encoder})
-    if loader.dataset(ref).digest != spec.problem.digest:
-        raise InputError(
-            f"{ref.dataset} holds other data here than it did for the runs; give their files with --data-root."
-        )
-    if protocol.weights and loader.backbone(ref, protocol.image_size).digest != protocol.weights:
-        raise InputError(f"{protocol.backbone} has other weights here than it had for the runs.")
-    return ref
-
-
-def _encoder_folder(identity: str, options: RerunOptions) -> str | None:
-    """Find a local text encoder by its name, here or under the data root. A published one needs no folder."""
-    name, revision = name_and_revision(identity)
-    if "@" in name and revision is None:
-        raise InputError(f"the runs cut their texts at the window of {name}; use the pmlbench that made the runs.")
-    if not is_of_folder(revision):
-        return None
-    for folder in (Path(name), (options.data_root or Path()) / name):
-        if folder.is_dir() and current_revision(str(folder)) == revision:
-            return str(folder)
-    raise InputError(f"no folder here is the text encoder {identity}; put it under --data-root.")

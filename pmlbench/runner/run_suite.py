@@ -16,6 +16,7 @@ from pmlbench.runner.budgets import SharedFits, warn_of_unspent_budgets
 from pmlbench.runner.caches import build_caches
 from pmlbench.runner.devices import local_device
 from pmlbench.runner.job import Execution, Job, Outcome, is_done
+from pmlbench.runner.joining import Board
 from pmlbench.runner.plan import plan
 from pmlbench.runner.pretraining import with_pretrained_files
 from pmlbench.runner.staleness import pending_jobs
@@ -46,8 +47,12 @@ def run_suite(suite: Suite) -> Outcome:
 def _run(suite: Suite) -> Outcome:
     if suite.slurm and suite.resources.executor == "slurm" and not shutil.which("sbatch"):
         raise InputError("--slurm needs sbatch, which is not on the PATH; run this on a cluster's login node.")
-    loader = Loader()
-    jobs, store = plan(suite, loader), Store(suite.store)
+    loader, store = Loader(), Store(suite.store)
+    if suite.join:
+        jobs = (board := Board(suite, suite.join)).plan(loader)
+        board.remember(store)
+    else:
+        jobs = plan(suite, loader)
     pending = pending_jobs(jobs, store, loader, keep_stale=suite.keep_stale, force=suite.force)
     logger.info("%s: %d done, %d to do.", counted(len(jobs), "run"), len(jobs) - len(pending), len(pending))
     for job in pending:

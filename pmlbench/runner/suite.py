@@ -140,6 +140,7 @@ class Suite(DataSection):
     sweep: Assignments = {}
     tune: Assignments = {}
     recorded: str | None = None  # JSON, from the command of a board's cell
+    join: Path | None = None  # a board, which decides all that the suite leaves unsaid about problems and protocol
     plugin: Names = []
     calibrate: bool = False
     variants: dict[str, VariantSection] = {}
@@ -243,7 +244,9 @@ def _anchored(suite: Suite, folder: Path) -> Suite:
         )
 
     def paths(section: DataSection) -> dict[str, Any]:
-        given = section.model_dump(include={"data_root", "test_file", "store"}, exclude_unset=True, exclude_none=True)
+        given = section.model_dump(
+            include={"data_root", "test_file", "store", "join"}, exclude_unset=True, exclude_none=True
+        )
         return {key: path if means_none(path) else folder / path.expanduser() for key, path in given.items()}
 
     sections = {name: section.model_copy(update=paths(section)) for name, section in suite.datasets.items()}

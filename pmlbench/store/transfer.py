@@ -11,6 +11,7 @@ from pmlbench.errors import InputError
 from pmlbench.outputs import OutputFolder
 from pmlbench.store.bundles import SUFFIX, is_abridged
 from pmlbench.store.folder import FAILURE, HISTORY, LOG, RECORD, SCORES, Store, no_finished_run, to_bytes
+from pmlbench.store.joined import ABOUT, joined_boards, read_about_file, remember
 from pmlbench.store.record import Entry, Record
 from pmlbench.store.verify import noise_conflicts
 
@@ -30,6 +31,8 @@ def merge(sources: Sequence[Store], target: Store) -> int:
         for entry in content.ended:
             if source.root.resolve() != target.root.resolve() and _copy(entry, source, target):
                 copied.add(entry.spec.id)
+        for board in joined_boards(source.path):
+            remember(target, board.name, Store(board).read().ended, read_about_file(board))
     return len(copied)
 
 
@@ -75,6 +78,7 @@ def pack(store: Store, archive: Path) -> str:
     runs = sorted(entry.spec.id for entry in contents.ended)
     paths = [store.file(run, name) for run in runs for name in (SCORES, HISTORY, FAILURE, RECORD)]
     paths += [path for path in sorted(store.root.glob(f"*{SUFFIX}")) if path not in contents.damaged]
+    paths.append(store.path / ABOUT)
     checksums, out = [], OutputFolder(archive.parent, f"{archive.name}.pack")
     with out.writing(archive.name) as temporary, zipfile.ZipFile(temporary, "w") as file:
         for path in filter(Path.exists, paths):
