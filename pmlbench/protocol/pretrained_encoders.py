@@ -15,6 +15,12 @@ from pmlbench.errors import InputError
 
 _DIGEST = "sha256-"  # begins a folder's revision; a published model's is its commit
 _PINNED = re.compile(rf"(.+)@([0-9a-f]{{40}}|{_DIGEST}[0-9a-f]{{16}})")
+# The weights, settings and vocabularies that transformers and sentence-transformers load. Other files are the user's.
+_OF_A_MODEL = re.compile(
+    r"(\w+_)?model(-\d+-of-\d+)?\.(safetensors|bin)(\.index\.json)?|.+\.(model|spm|codes|tiktoken|jinja)"
+    r"|([\w-]+[_-])?(config|modules|tokenizer|tokens|vocab|merges|dict|weights)(_\w+)?(\.json|\.txt)?"
+)
+_BUT_THE_CARD = re.compile(r".*(?<!\.md)", re.DOTALL)  # what some stored runs and models have the digest of
 
 
 def name_and_revision(text: str) -> tuple[str, str | None]:
@@ -27,11 +33,13 @@ def is_of_folder(revision: str | None) -> bool:
 
 
 def current_revision(name: str) -> str:
-    """Return the digest of a folder's files, or the commit that a published model is at."""
-    if not (folder := Path(name)).is_dir():
-        return _commit(name)
-    # A copy differs in the hidden files of git and of a download, and the model card is no part of the model.
-    paths = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and path.suffix != ".md"]
+    """Return the digest of the model's files in a folder, or the commit that a published model is at."""
+    return _digest(Path(name), _OF_A_MODEL) if Path(name).is_dir() else _commit(name)
+
+
+def _digest(folder: Path, names: re.Pattern[str]) -> str:
+    # A copy differs in the hidden files of git and of a download.
+    paths = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and names.fullmatch(path.name)]
     files = {path.as_posix(): digest_file(folder / path) for path in paths if "/." not in f"/{path.as_posix()}"}
     return _DIGEST + digest_json(files)[:16]
 
@@ -54,7 +62,8 @@ def _commit(name: str) -> str:
 def check_revision(name: str, revision: str | None) -> None:
     """Refuse a `name` that cannot give this revision. The hub keeps a published model's earlier ones."""
     is_folder, cure = Path(name).is_dir(), "with --text-features, or with text_features= in Python"
-    if is_of_folder(revision) and (not is_folder or current_revision(name) != revision):
+    digests = (_digest(Path(name), names) for names in (_OF_A_MODEL, _BUT_THE_CARD))
+    if is_of_folder(revision) and (not is_folder or revision not in digests):
         fault = "has other files than it had for the training" if is_folder else "is no folder here"
         raise InputError(f"the text encoder {name} {fault}; give the folder that was trained with ({revision}) {cure}.")
     if revision and not is_of_folder(revision) and is_folder:

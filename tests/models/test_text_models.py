@@ -181,6 +181,24 @@ def test_an_earlier_model_still_cuts_its_texts(cli, hub):
     np.testing.assert_allclose(model.decision_function([text]), model.method.decision_function(hub.plain([text])), 1e-5)
 
 
+def test_stray_files_in_an_encoders_folder_are_no_part_of_it(cli, hub):
+    write_reviews()
+    Path("encoder/training.log").write_text("there at the training")
+    fit(cli, "encoder")
+    expected = cli("predict", "model", "reviews.csv").out
+    Path("encoder/training.log").unlink()
+    for name in ("notes.txt", "Thumbs.db", "predictions.json", "my.safetensors", "weights.bak"):
+        Path("encoder", name).write_text("no part of the model")
+    start_afresh()
+
+    assert cli("predict", "model", "reviews.csv").out == expected != ""
+    for name in ("config.json", "1_Pooling/config.json", "vocab.txt", "model.safetensors", "special_tokens_map.json"):
+        (path := Path("encoder", name)).parent.mkdir(exist_ok=True)
+        path.write_text("a part")
+        assert cli("predict", "model", "reviews.csv").status == 2
+        path.unlink()
+
+
 def test_a_folder_whose_weights_changed_is_refused_until_the_right_one_is_named(cli, hub):
     texts = write_reviews()
     fit(cli, "encoder")
