@@ -16,7 +16,8 @@ _PREDICTING = ("decision_function", "to_probabilities", "predict_proba", "predic
 
 
 def describe_backbone(backbone: Backbone, *, with_weights: bool) -> dict[str, Any]:
-    described = {key: getattr(backbone, key) for key in ("name", "image_size", "mean", "deviation", "pooling")}
+    keys = ("name", "image_size", "mean", "deviation", "pooling", "precision")
+    described = {key: getattr(backbone, key) for key in keys}
     return described | {"weights": tensors_of(backbone.network) if with_weights else None}
 
 
