@@ -1,16 +1,20 @@
 """An audit from files to files. It never writes over an input, an edit, or verdicts that it was not given."""
 
+import logging
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 from pmlbench.arrays import check_threshold
-from pmlbench.auditing.judging import audit, judge_named
+from pmlbench.auditing import SAMPLE_SIZE
+from pmlbench.auditing.judging import judge_named, judgement
 from pmlbench.auditing.lists import Findings, copy_names
-from pmlbench.auditing.page import page
-from pmlbench.auditing.reviews import read_verdicts, refuse_to_lose_verdicts
+from pmlbench.auditing.page import Commands, page
+from pmlbench.auditing.reviews import read_reviews, refuse_to_lose_verdicts
+from pmlbench.auditing.summary import Summary
 from pmlbench.blocks.devices import choose_device
 from pmlbench.data import audit_endings as endings
 from pmlbench.data.images import Images
@@ -22,6 +26,15 @@ from pmlbench.runner import run_suite, setting
 from pmlbench.runner.suite import Suite
 from pmlbench.runner.variants import configurations
 
+logger = logging.getLogger(__name__)
+
+
+class Arguments(NamedTuple):
+    """The command's, without --out and --reviewed, from which the page shows the next commands."""
+
+    shared: Sequence[str]  # `fit` takes these too
+    own: Sequence[str]
+
 
 def audit_files(
     suite: Suite,
@@ -30,57 +43,72 @@ def audit_files(
     *,
     threshold: float | None,
     missing_threshold: float,
+    sample: int,
     seed: int,
     method: str,
-    arguments: Sequence[str],
-) -> Findings:
-    """Audit the suite's one data set, and write files whose names begin with `stem`.
-
-    `arguments` are the command's, without --out and --reviewed, from which the page shows how to run it again.
-    """
+    arguments: Arguments,
+) -> Summary:
+    """Audit the suite's one data set, and write files whose names begin with `stem`."""
     check_threshold(threshold or 0, "--threshold")
     check_threshold(missing_threshold, "--missing-threshold")
     run_suite.begin(suite)
     loader, (config, *_) = Loader(), configurations(suite, suite.dataset[0])
-    judge_named(method, seed, config.fixed)  # before any features are extracted
+    judge = judge_named(method, seed, config.fixed)  # before any features are extracted
     ref, data = setting.load(suite, suite.dataset[0], loader)
-    verdicts = read_verdicts(reviewed, data, has_threshold=threshold is not None)
-    out, cleaned = OutputFolder(stem.parent, f"{stem.name}.audit", backups=reviewed), f"{stem.name}{endings.CLEANED}"
-    names = [f"{stem.name}{end}" for end in (*endings.LISTS, endings.PAGE)]
-    names += [f"{cleaned}/{name.as_posix()}" for name in copy_names(data)]
-    refuse_to_replace([out.folder / name for name in names], [*data.files, *reviewed])
-    for end in (endings.CANDIDATES, endings.MISSING):
-        refuse_to_lose_verdicts(Path(f"{stem}{end}"), data, verdicts)
+    reviews = read_reviews(reviewed, data, seed, has_threshold=threshold is not None)
+    out = OutputFolder(stem.parent, f"{stem.name}.audit", backups=reviews.paths)
+    own_sample, cleaned = Path(f"{stem}{endings.SAMPLE}"), f"{stem.name}{endings.CLEANED}"
+    is_filled_in = own_sample.exists() and any(map(own_sample.samefile, reviews.paths))  # it then stays as it is
+    ends = [end for end in (*endings.LISTS, endings.PAGE) if end != endings.SAMPLE or not is_filled_in]
+    names = [f"{stem.name}{end}" for end in ends] + [f"{cleaned}/{name.as_posix()}" for name in copy_names(data)]
+    refuse_to_replace([out.folder / name for name in names], [*data.files, *reviews.paths])
+    for end in sorted({endings.CANDIDATES, endings.MISSING, endings.SAMPLE}.intersection(ends)):
+        is_edited = (path := Path(f"{stem}{end}")).is_file() and bool(out.obstacles({path.name: None}))
+        refuse_to_lose_verdicts(path, data, reviews, is_edited=is_edited)
     out.check(names)
+    if is_filled_in and sample > max(SAMPLE_SIZE, reviews.sample.size):
+        logger.warning(
+            "%s stays as you filled it in; for a file with the longer sample, give another --out.", own_sample
+        )
 
     track = "frozen" if isinstance(data.inputs, Images) else "tabular"
     ref, protocol = setting.protocol_of(suite.with_flags(track=track), ref, loader)
     every_row, device = OwnCandidates(with_test_rows=True), choose_device(suite.device[0])
     split, _ = prepare(loader, ref, every_row, protocol, seed, Form(sparse=True), device)
     inputs, groups = split.inputs(split.fit), data.together if data.groups_digest else None
-    result = audit(
-        inputs,
-        split.candidates,
-        verdicts=verdicts,
-        groups=groups,
-        folds=suite.folds,
-        seed=seed,
-        method=method,
-        settings=config.fixed,
-    )
-    findings = Findings(data, result, threshold, missing_threshold)
-    texts = findings.as_lists() | {endings.PAGE: page(findings, stem, _next_command(arguments, stem))}
+    result = judgement(judge, inputs, split.candidates, groups, suite.folds, seed).reviewed(reviews.sample)
+    findings = Findings(data, result, threshold, missing_threshold, sample)
+    summary = Summary(findings, [*_earlier_summaries(stem, reviewed)])
+    texts = findings.as_lists() | {
+        endings.SUMMARY: f"{summary.figures.model_dump_json(indent=2)}\n",
+        endings.PAGE: page(summary, stem, _next_commands(arguments, stem, reviewed)),
+    }
     # A text that was cut inside an emoji, or a file name, may hold what UTF-8 cannot.
-    files = {f"{stem.name}{end}": text.encode(errors="backslashreplace") for end, text in texts.items()}
+    files = {f"{stem.name}{end}": texts[end].encode(errors="backslashreplace") for end in ends}
     files |= {f"{cleaned}/{name.as_posix()}": content for name, content in findings.cleaned_files().items()}
     out.write(files, keep_earlier=True)  # an earlier cleaned copy may be this audit's input
-    return findings
+    return summary
 
 
-def _next_command(arguments: Sequence[str], stem: Path) -> str:
-    """It writes under a new name, since an audit refuses to replace a list whose verdicts were since changed."""
-    base = re.sub(r"-round\d+$", "", stem.name)
-    names = (stem.with_name(f"{base}-round{number}{endings.CANDIDATES}") for number in count(2))
+def _earlier_summaries(stem: Path, reviewed: Sequence[Path]) -> Iterator[Path]:
+    """The round before is the one whose list or page gave the verdicts, or else the one that this audit replaces."""
+    for path in reversed(reviewed):
+        name = re.sub("|".join(f"{re.escape(end)}$" for end in (endings.VERDICTS, *endings.LISTS)), "", path.name)
+        yield from (folder / f"{name}{endings.SUMMARY}" for folder in (path.parent, stem.parent))
+    yield from (Path(f"{one}{endings.SUMMARY}") for one in (stem, *([_first_round(stem), "audit"] if reviewed else [])))
+
+
+def _first_round(stem: Path) -> Path:
+    return stem.with_name(re.sub(r"(?<=.)-round\d+$", "", stem.name))
+
+
+def _next_commands(arguments: Arguments, stem: Path, reviewed: Sequence[Path]) -> Commands:
+    """The next round has a new name, so that this one's files stay."""
+    names = (Path(f"{_first_round(stem)}-round{number}{endings.CANDIDATES}") for number in count(2))
     out = next(name for name in names if not name.exists() and name != Path(f"{stem}{endings.CANDIDATES}"))
-    verdicts = f"{stem.name}{endings.VERDICTS}"
-    return shlex.join(["pmlbench", "audit", *arguments, "--reviewed", verdicts, "--out", str(out)])
+    next_round = [*arguments.own, "--reviewed", f"{stem.name}{endings.VERDICTS}", "--out", str(out)]
+    given = [word for path in reviewed for word in ("--reviewed", str(path))]
+    return Commands(
+        audit=shlex.join(["pmlbench", "audit", *arguments.shared, *next_round]),
+        fit=shlex.join(["pmlbench", "fit", *arguments.shared, *given]),
+    )

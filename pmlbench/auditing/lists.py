@@ -1,30 +1,29 @@
-"""An audit's findings as lists: the candidates, the labels that seem missing, and each label's figures."""
+"""An audit's findings as lists: the sample, the candidates, the labels that seem missing, and each label's figures."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import isnan
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pmlbench.arrays import Binary, Indices
+from pmlbench.auditing import SAMPLE_SIZE
 from pmlbench.auditing.judging import Audit
 from pmlbench.data import audit_endings as endings
 from pmlbench.data.dataset import Dataset
-from pmlbench.text import as_csv, matrix_as_csv
+from pmlbench.data.texts import Texts
+from pmlbench.text import as_csv, matrix_as_csv, shortened
 
 Line = dict[str, Any]
 
+MOST_CHARACTERS = 30_000  # of a text in the sample; a spreadsheet's cell holds little more
 _VERDICTS = {1: "true", 0: "false"}
 _DIGITS = 6
 _PLAIN_COPY = Path("labels.csv")
-
-CAVEAT = (
-    "The noise rates and probabilities are estimates, and can be far too high or far too low: candidates alone cannot "
-    "tell false tags from true ones that are hard to predict. Only checking some candidates can."
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +32,7 @@ class Findings:
     audit: Audit
     threshold: float | None
     missing_threshold: float
+    sample_size: int = SAMPLE_SIZE
 
     @cached_property
     def cleaned(self) -> Binary:
@@ -50,25 +50,30 @@ class Findings:
         return self._pairs(listed & (self.audit.candidates == 0), -1)
 
     @cached_property
-    def candidates(self) -> list[Line]:
-        pairs = self.candidate_pairs.tolist()
-        return [self._line(*pair) | {"kept": int(self.cleaned[*pair]), **self._verdict(*pair)} for pair in pairs]
+    def sample_rows(self) -> Indices:
+        """The rows to check, in order. They include all that have been checked."""
+        sample = self.audit.sample
+        return sample.to_check(max(self.sample_size, sample.size + sample.skipped))
 
     @cached_property
-    def missing(self) -> list[Line]:
-        return [self._line(*pair) | self._verdict(*pair) for pair in self.missing_pairs.tolist()]
+    def sample_pairs(self) -> Indices:
+        """Their candidates, and any label that was added to them."""
+        rows = self.sample_rows
+        positions, labels = np.nonzero(self.audit.candidates[rows] | (self.audit.verdicts[rows] == 1))
+        return np.c_[rows[positions], labels]
 
     @cached_property
     def label_lines(self) -> list[Line]:
         candidates = self.audit.candidates
+        counts, removed = candidates.sum(axis=0).tolist(), (candidates > self.cleaned).sum(axis=0).tolist()
         false = (candidates * (1 - self.audit.probabilities)).sum(axis=0)
         return [
             {
                 "label": name,
-                "candidates": int(candidates[:, label].sum()),
+                "candidates": counts[label],
                 "noise_rate": _figure(self.audit.noise_rates[label]),
                 "expected_false": None if label in self.audit.unjudged else round(float(false[label]), 1),
-                "removed": int((candidates[:, label] > self.cleaned[:, label]).sum()),
+                "removed": removed[label],
                 "left_alone_because": self.audit.unjudged.get(label),
             }
             for label, name in enumerate(self.data.label_names)
@@ -84,13 +89,13 @@ class Findings:
 
     def as_lists(self) -> dict[str, str]:
         """Return each list as CSV, by the ending of its file's name."""
-        pair = ["row", *["name"] * bool(self.row_names), "label", "probability"]
         lists = {
-            endings.CANDIDATES: ([*pair, "kept", "verdict"], self.candidates),
-            endings.MISSING: ([*pair, "verdict"], self.missing),
-            endings.LABELS: ([*self.label_lines[0]], self.label_lines),
+            endings.CANDIDATES: self._columns(self.candidate_pairs, "probability", "kept", "verdict"),
+            endings.MISSING: self._columns(self.missing_pairs, "probability", "verdict"),
+            endings.LABELS: {key: [line[key] for line in self.label_lines] for key in self.label_lines[0]},
+            endings.SAMPLE: self._sample_columns(),
         }
-        return {end: as_csv([keys, *map(dict.values, lines)]) for end, (keys, lines) in lists.items()}
+        return {end: as_csv([columns, *zip(*columns.values(), strict=True)]) for end, columns in lists.items()}
 
     def cleaned_files(self) -> dict[Path, bytes]:
         """Return the user's label files with the changes made, or a plain table for a data set that has none."""
@@ -104,13 +109,23 @@ class Findings:
         order = np.argsort(direction * self.audit.probabilities[chosen], kind="stable")
         return np.argwhere(chosen)[order]
 
-    def _line(self, row: int, label: int) -> Line:
-        name = {"name": self.row_names[row]} if self.row_names else {}
-        probability = _figure(self.audit.probabilities[row, label])
-        return {"row": self.row_numbers[row], **name, "label": self.data.label_names[label], "probability": probability}
+    def _columns(self, pairs: Indices, *keys: str) -> dict[str, list[Any]]:
+        (rows, labels), at = pairs.T.tolist(), tuple(pairs.T)
+        names = {"name": [self.row_names[row] for row in rows]} if self.row_names else {}
+        values = {
+            "probability": [*map(_figure, self.audit.probabilities[at].tolist())],
+            "kept": self.cleaned[at].tolist(),
+            "verdict": [*map(_VERDICTS.get, self.audit.verdicts[at].tolist())],
+        }
+        numbers, labels = [self.row_numbers[row] for row in rows], [self.data.label_names[label] for label in labels]
+        return {"row": numbers, **names, "label": labels} | {key: values[key] for key in keys}
 
-    def _verdict(self, row: int, label: int) -> Line:
-        return {"verdict": _VERDICTS.get(self.audit.verdicts[row, label])}
+    def _sample_columns(self) -> dict[str, list[Any]]:
+        """They leave out the model's opinion, which would sway the verdicts that are to test it."""
+        columns, rows = self._columns(self.sample_pairs, "verdict"), self.sample_pairs[:, 0]
+        if isinstance(texts := self.data.inputs, Texts):
+            columns["text"] = [shortened(" ".join(texts.strings[row].split()), MOST_CHARACTERS) for row in rows]
+        return columns | {"seed": [self.audit.sample.seed] * len(rows)}
 
 
 def copy_names(data: Dataset) -> list[Path]:
@@ -126,4 +141,4 @@ def _short_names(paths: Sequence[Path]) -> list[Path]:
 
 
 def _figure(value: float) -> float | None:
-    return None if np.isnan(value) else float(f"{value:.{_DIGITS}g}")
+    return None if isnan(value) else float(f"{value:.{_DIGITS}g}")

@@ -1,52 +1,99 @@
 """Reading a user's verdicts: an audit's own list with its `verdict` column filled in, or any such table."""
 
 import logging
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from pmlbench.arrays import Floats
+from pmlbench.auditing.sample import Sample
+from pmlbench.data import audit_endings as endings
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.formats import spreadsheet
 from pmlbench.data.formats.cells import MISSING, TRUTH, fold, numbers, tidy
 from pmlbench.data.formats.spreadsheet import Spreadsheet
 from pmlbench.errors import InputError, unknown_name
-from pmlbench.text import read_text
+from pmlbench.text import counted, read_text
 
 logger = logging.getLogger(__name__)
 
+UNSURE = "unsure"  # no verdict, even if an earlier file has one
 _KEPT_IS_NOT_READ = 'the cleaned copy will not follow its "kept" column. An audit reads only the "verdict" column.'
 _WORDS = {word: value for word, value in TRUTH.items() if word != "x"}  # a cross could mean either
 _WORDS |= dict.fromkeys(("1", "keep", "add", "correct", "right"), 1.0)
 _WORDS |= dict.fromkeys(("0", "remove", "drop", "delete", "wrong"), 0.0)
+_WORDS |= dict.fromkeys((UNSURE, "?", "skip", "not sure"), np.nan)
 _NAME_COLUMNS = ("name", "image", "file", "filename", "file_name", "path")
 
 
-def read_verdicts(paths: Sequence[Path], data: Dataset, *, has_threshold: bool) -> Floats:
-    """Return [n, C]: 1 for true, 0 for false, and NaN where there is no verdict."""
-    verdicts = np.full((len(data), len(data.label_names)), np.nan)
+class Reviews(NamedTuple):
+    """What a user's files say."""
+
+    paths: list[Path]
+    sample: Sample  # with all verdicts
+    withdrawn: set[tuple[int, int]]  # the rows and labels whose verdict was taken back
+
+
+def read_reviews(paths: Sequence[Path], data: Dataset, seed: int, *, has_threshold: bool | None = None) -> Reviews:
+    """Read the files in order. A later file corrects an earlier one.
+
+    The sample is that of the seed which the files name, or else of `seed`, or of the default seed.
+    """
+    paths = [copy for path in paths for copy in (path, *_later_downloads(path)) if copy == path or copy not in paths]
+    verdicts, withdrawn, seeds = np.full((len(data), len(data.label_names)), np.nan), set(), []
     for path in paths:
         review = _Review(path, data)
-        if review.disagrees_with_kept(has_threshold):
+        if has_threshold is not None and review.disagrees_with_kept(has_threshold):
             logger.warning("%s: %s", path, _KEPT_IS_NOT_READ)
-        for place, row, label, verdict in review.verdicts():
-            if verdicts[row, label] == 1 - verdict:
-                raise InputError(f"{place}: an earlier line gives this pair the opposite verdict; keep one of them.")
-            verdicts[row, label] = verdict
-    return verdicts
+        own = review.verdicts()
+        if corrected := sum(verdicts[pair] == 1 - verdict for pair, verdict in own.items()):
+            logger.info("%s corrects %s of an earlier file.", path, counted(corrected, "verdict"))
+        for pair, verdict in own.items():
+            verdicts[pair] = verdict
+        withdrawn |= {pair for pair, verdict in own.items() if np.isnan(verdict)}
+        seeds += review.seeds()
+    return Reviews(paths, Sample.longest(data.offered, verdicts, [*seeds, seed, 0]), withdrawn)
 
 
-def refuse_to_lose_verdicts(path: Path, data: Dataset, given: Floats) -> None:
-    """Check that a list holds only the `given` verdicts. Even an unchanged list may be the last copy of others."""
+def _later_downloads(path: Path) -> list[Path]:
+    """A browser does not replace an earlier download. It saves the new one as "audit-verdicts (1).csv"."""
+    if not path.name.endswith(endings.VERDICTS) or not path.is_file():
+        return []
+    pattern = re.compile(rf"{re.escape(path.stem)}( ?\(\d+\)|-\d+)\.csv")
+    copies = [one for one in path.parent.iterdir() if pattern.fullmatch(one.name)]
+    later = sorted((one for one in copies if one.stat().st_mtime > path.stat().st_mtime), key=os.path.getmtime)
+    for one in later:
+        logger.info("Also reading %s, which is a later download.", one)
+    return later
+
+
+def refuse_to_lose_verdicts(path: Path, data: Dataset, reviews: Reviews, *, is_edited: bool) -> None:
+    """Check that a list may be replaced. Even an unchanged one may be the last copy of verdicts that were not given.
+
+    The given files may correct or take back what an audit wrote into it, but not what the user wrote.
+    """
+    if not is_edited and not _has_verdicts(path):
+        return
     try:
         review = _Review(path, data)
-    except (InputError, FileNotFoundError):  # no list, so no verdicts
+    except InputError:  # no list, so no verdicts
         return
-    if any(given[row, label] != verdict for _, row, label, verdict in review.verdicts()):
-        raise InputError(f"{path} holds verdicts that would be lost; give it as --reviewed, with another --out.")
+    for pair, verdict in review.verdicts().items():
+        given = reviews.sample.verdicts[pair]
+        is_replaced = not is_edited and (not np.isnan(given) or pair in reviews.withdrawn)
+        if not (np.isnan(verdict) or given == verdict or is_replaced):
+            raise InputError(
+                f"{path} holds verdicts that would be lost; give another --out, and to use them, --reviewed {path}."
+            )
+
+
+def _has_verdicts(path: Path) -> bool:
+    """A quick look at a list that an audit wrote, which spares reading a long one that has none."""
+    return path.is_file() and re.search(rb',"(true|false)"', path.read_bytes()) is not None
 
 
 def _parse(path: Path) -> Spreadsheet:
@@ -88,18 +135,29 @@ class _Review:
                 (kept if _WORDS.get(_plain(line["kept"])) else dropped)[line["label"]].append(probability)
         return any(min(kept[label]) < max(dropped[label]) for label in kept.keys() & dropped.keys())
 
-    def verdicts(self) -> Iterator[tuple[str, int, int, float]]:
+    def seeds(self) -> list[int]:
+        cells = self._sheet.cells(self._columns["seed"]) if "seed" in self._columns else []
+        return [int(text) for text in map(_plain, dict.fromkeys(cells)) if text.isdecimal()]
+
+    def verdicts(self) -> dict[tuple[int, int], float]:
+        """Return them by row and label: 1 for true, 0 for false, and NaN where the user is unsure."""
+        found: dict[tuple[int, int], float] = {}
         needed = {"label", "verdict", self._name_column or "row"}
         if self._sheet.rows and (lacking := needed - self._columns.keys()):
             raise InputError(f'{self._path} has no column "{min(lacking)}"; give the audit\'s list, filled in.')
         for place, line in self._lines():
-            if (word := _plain(line["verdict"])) in MISSING:
+            if (word := _plain(line["verdict"])) in MISSING and word not in _WORDS:
                 continue
             if word not in _WORDS:
-                raise InputError(f'{place}: the verdict is "{line["verdict"]}"; write true or false, or nothing.')
+                raise InputError(f'{place}: the verdict is "{line["verdict"]}"; write true, false or {UNSURE}.')
             if len(labels := self._labels.find(line["label"])) != 1:
                 raise InputError(f"{place}: {unknown_name('label', line['label'], self._label_names)}")
-            yield place, self._row(place, line), labels[0], _WORDS[word]
+            pair, verdict = (self._row(place, line), labels[0]), _WORDS[word]
+            if found.get(pair) == 1 - verdict:
+                raise InputError(f"{place}: an earlier line gives this pair the opposite verdict; keep one of them.")
+            if pair not in found or not np.isnan(verdict):
+                found[pair] = verdict
+        return found
 
     def _lines(self) -> Iterator[tuple[str, dict[str, str]]]:
         for (_, number), cells in zip(self._sheet.lines, self._sheet.rows, strict=True):

@@ -6,9 +6,14 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from pmlbench.auditing import DEFAULT_METHOD, SAMPLE_SIZE
 from pmlbench.cli.flags import DEVICE, INPUTS, READING, RECIPE, Data, Seed, given, only, with_flags
 from pmlbench.data import audit_endings as endings
 from pmlbench.text import counted
+
+Reviewed = Annotated[
+    list[Path] | None, Option(metavar="FILE", help="A list with your verdicts. A later file corrects an earlier one.")
+]
 
 
 @with_flags(
@@ -19,57 +24,52 @@ from pmlbench.text import counted
 )
 def audit(
     dataset: Data,
-    method: Annotated[str, Option(metavar="NAME", help="The judge: pml-em, pml-em2 or a plugin.")] = "pml-em",
+    method: Annotated[
+        str, Option(metavar="NAME", help="The judge: pml-verdict, pml-em, pml-em2 or a plugin.")
+    ] = DEFAULT_METHOD,
     out: Annotated[
         Path, Option(metavar="FILE", help="The list of candidates, or a folder. The other files go beside it.")
     ] = Path("audit.csv"),
     threshold: Annotated[
         float | None,
-        Option(metavar="P", help="The cleaned copy drops less likely candidates. Default: only verdicts do."),
+        Option(metavar="P", help="The cleaned copy drops less likely candidates. Default: what the sample supports."),
     ] = None,
     missing_threshold: Annotated[float, Option(metavar="P", help="A likelier label is listed as missing.")] = 0.5,
-    reviewed: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="A list with your verdicts, which are taken as fixed.")
-    ] = None,
+    sample: Annotated[
+        int, Option(metavar="N", min=0, help="The random sample to check: whole rows with N candidates in all.")
+    ] = SAMPLE_SIZE,
+    reviewed: Reviewed = None,
     folds: Annotated[int, Option(metavar="N", help="Each row is judged by a model of the other folds.")] = 5,
     seed: Seed = 0,
     **flags: Any,
 ) -> None:
     """Find the candidates that are probably false, and the labels that are probably missing."""
-    from pmlbench.auditing.audit_files import audit_files
-    from pmlbench.auditing.lists import CAVEAT
+    from pmlbench.auditing.audit_files import Arguments, audit_files
+    from pmlbench.auditing.page import CAVEAT
     from pmlbench.runner.suite import load_suite
 
     named = (endings.CANDIDATES, endings.PAGE)
     stem = out.with_suffix("") if out.suffix.lower() in named and not out.is_dir() else out / "audit"
     suite = load_suite(None, **given(flags), dataset=[dataset], method=[method], folds=folds)
-    settings: dict[str, Any] = {
-        "threshold": threshold,
-        "missing_threshold": missing_threshold,
-        "seed": seed,
-        "folds": folds,
-    }
-    settings |= {"method": method}
-    changed = {key: value for key, value in settings.items() if value != signature(audit).parameters[key].default}
-    arguments = [dataset, *_as_arguments(given(flags) | changed)]
-    found = audit_files(
-        suite,
-        stem,
-        reviewed or [],
-        threshold=threshold,
-        missing_threshold=missing_threshold,
-        seed=seed,
-        method=method,
-        arguments=arguments,
-    )
-    rule = "by verdicts only" if threshold is None else f"at a threshold of {threshold:g}"
-    removed = sum(line["removed"] for line in found.label_lines)
-    print(f"{stem}{endings.CANDIDATES}: {counted(len(found.candidates), 'candidate')}, most doubtful first")
-    print(f"{stem}{endings.MISSING}: {counted(len(found.missing), 'label')} that may be missing")
+    settings: dict[str, Any] = {"threshold": threshold, "missing_threshold": missing_threshold, "sample": sample}
+    settings |= {"seed": seed, "method": method}
+    defaults, shared = signature(audit).parameters, given(flags)
+    own = {key: value for key, value in (settings | {"folds": folds}).items() if value != defaults[key].default}
+    own["set"] = shared.pop("set", [])
+    arguments = Arguments([dataset, *_as_arguments(shared)], _as_arguments(own))
+    summary = audit_files(suite, stem, reviewed or [], arguments=arguments, **settings)
+    found, checked = summary.findings, summary.findings.audit.sample.size
+    print(f"{stem}{endings.CANDIDATES}: {counted(len(found.candidate_pairs), 'candidate')}, most doubtful first")
+    print(f"{stem}{endings.MISSING}: {counted(len(found.missing_pairs), 'label')} that may be missing")
     print(f"{stem}{endings.LABELS}: noise rates; {counted(len(found.audit.unjudged), 'label')} could not be judged")
-    print(f"{stem}{endings.CLEANED}: a copy without {counted(removed, 'candidate')}, {rule}")
-    print(f"{stem}{endings.PAGE}: open it to review. A mistake that was made consistently escapes the audit.")
-    print(CAVEAT)
+    print(f"{stem}{endings.CLEANED}: a copy without {counted(summary.figures.removed, 'candidate')}, {summary.rule()}")
+    print(*summary.account(), *filter(None, [summary.since_earlier(), not checked and CAVEAT]), sep="\n")
+    if checked:
+        print(f"Next: `pmlbench fit` with the same --reviewed, or check more tags in {stem}{endings.PAGE}.")
+    else:
+        print(
+            f"Next: check the sample in {stem}{endings.PAGE}, or in {stem}{endings.SAMPLE} and give it as --reviewed."
+        )
 
 
 def _as_arguments(flags: dict[str, Any]) -> list[str]:

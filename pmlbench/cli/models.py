@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from pmlbench.auditing import DEFAULT_METHOD
+from pmlbench.cli.auditing import Reviewed
 from pmlbench.cli.flags import DEVICE, INPUTS, READING, RECIPE, Data, Seed, given, only, with_flags
 from pmlbench.errors import InputError
 
@@ -15,23 +17,31 @@ logger = logging.getLogger(__name__)
 @with_flags(only(RECIPE, "set"), INPUTS, READING, DEVICE)
 def fit(
     dataset: Data,
-    method: Annotated[str, Option(metavar="NAME", help="A name from `pmlbench methods`.")] = "pml-em",
+    method: Annotated[str, Option(metavar="NAME", help="A name from `pmlbench methods`.")] = DEFAULT_METHOD,
     out: Annotated[Path, Option(metavar="FILE", help="The model to write.")] = Path("model.safetensors"),
     calibrated: Annotated[
         bool, Option("--calibrated", help="Hold a fifth of the rows out, and keep a map to probabilities fitted on it.")
     ] = False,
+    reviewed: Reviewed = None,
     seed: Seed = 0,
     **flags: Any,
 ) -> None:
     """Train one method on your candidates, and save it with its label names and preprocessing."""
-    from pmlbench.models.fit_model import fit_model
+    from pmlbench.auditing.reviewed_fit import fit_reviewed
+    from pmlbench.files import refuse_to_replace
+    from pmlbench.models.fit_model import Training, fit_model
     from pmlbench.models.saving import save
     from pmlbench.runner.suite import load_suite
 
     _refuse_image(out)
     suite = load_suite(None, **given(flags | {"method": [method]}), dataset=[dataset])
-    save(fit_model(suite, seed, out, calibrated=calibrated), out)
-    print(f"Wrote {out}.")
+    refuse_to_replace([out], reviewed or [])
+    if reviewed:
+        model, account = fit_reviewed(Training(suite, seed, out), reviewed, calibrated=calibrated)
+    else:
+        model, account = fit_model(suite, seed, out, calibrated=calibrated), []
+    save(model, out)
+    print(f"Wrote {out}.", *account, sep="\n")
 
 
 @with_flags(only(READING, "data_root", "text", "drop", "decimal", "header", "skip_broken", "plugin"), DEVICE)

@@ -20,7 +20,7 @@ from pmlbench.problem.loader import Loader
 from pmlbench.problem.prepare import Form, OwnCandidates, prepare
 from pmlbench.problem.ref import DataRef
 from pmlbench.protocol.identity import Protocol
-from pmlbench.protocol.posthoc import calibrate
+from pmlbench.protocol.posthoc import Calibration, calibrate
 from pmlbench.protocol.preprocessing import TableReader
 from pmlbench.protocol.splits import Split
 from pmlbench.protocol.text_features import SentenceEncoder
@@ -34,43 +34,74 @@ from pmlbench.training.fit import fit_split, predict
 logger = logging.getLogger(__name__)
 
 
-def fit_model(suite: Suite, seed: int, out: Path, *, calibrated: bool = False) -> Model:
-    """Fit the suite's one method on its one data set: on all rows but those of a test split.
+class Training:
+    """The suite's one method and its one data set. The rows of a test split are not trained on.
 
-    `out` is where it will be saved, which is checked before the training. With `calibrated`, a fifth of the
-    rows is held out to fit the post-hoc map on.
+    `out` is where the model will be saved, which is checked before any work.
     """
-    run_suite.begin(suite)
-    name, loader = suite.dataset[0], Loader()
-    config, *others = configurations(suite, name)
-    if others:
-        raise InputError("a model is of one method; give --method one name.")
-    ref, data = setting.load(suite, name, loader)
-    refuse_to_replace([out], data.files)
-    if out.exists() and not is_model(out):  # many other programs write a model.safetensors
-        refuse_to_lose([out])
-    ref, protocol = setting.protocol_of(suite, ref, loader)
-    method = create(config.method.name, **config.given(protocol.track), random_state=seed, device=suite.device[0])
-    resolved(method, protocol.track)  # which refuses bad settings and missing files
-    if method.is_oracle and data.labels is None:
-        raise InputError(f"{config.name} is an oracle with these settings; name the clean labels with --labels.")
-    device, own = choose_device(method.device), OwnCandidates(validates=calibrated)
-    split, truth = prepare(loader, ref, own, protocol, seed, Form.of(type(method)), device)
-    rows = split.rows
-    left_out = f", leaving out the {len(data) - len(rows):,} of the test split" * (len(rows) < len(data))
-    logger.info("Fitting %s on %s%s.", config.name, counted(len(rows), "row"), left_out)
+
+    def __init__(self, suite: Suite, seed: int, out: Path) -> None:
+        run_suite.begin(suite)
+        name, self._loader = suite.dataset[0], Loader()
+        self._config, *others = configurations(suite, name)
+        if others:
+            raise InputError("a model is of one method; give --method one name.")
+        ref, self.data = setting.load(suite, name, self._loader)
+        refuse_to_replace([out], self.data.files)
+        if out.exists() and not is_model(out):  # many other programs write a model.safetensors
+            refuse_to_lose([out])
+        self._ref, self._protocol = setting.protocol_of(suite, ref, self._loader)
+        self.seed, self._out, self._device = seed, out, suite.device[0]
+        resolved(self.new_method(), self._protocol.track)  # which refuses bad settings and missing files
+
+    def new_method(self) -> Method:
+        given = self._config.given(self._protocol.track)
+        return create(self._config.method.name, **given, random_state=self.seed, device=self._device)
+
+    def split(self, *, validates: bool) -> Split:
+        own, form = OwnCandidates(validates=validates), Form.of(self._config.method)
+        split, _ = prepare(self._loader, self._ref, own, self._protocol, self.seed, form, choose_device(self._device))
+        rows, total = len(split.rows), len(self.data)
+        left_out = f", leaving out the {total - rows:,} of the test split" * (rows < total)
+        logger.info("Fitting %s on %s%s.", self._config.name, counted(rows, "row"), left_out)
+        return split
+
+    def fit(self, split: Split, **keywords: Any) -> Method:
+        """Return the method, fitted on `split.fit`."""
+        method, labels = self.new_method(), self.data.labels
+        if method.is_oracle and labels is None and "verdicts" not in keywords:
+            name = self._config.name
+            raise InputError(f"{name} is an oracle with these settings; name the clean labels with --labels.")
+        with seeded(choose_device(method.device), self.seed):
+            fit_split(
+                method, split, None if labels is None else labels[split.rows], split.inputs(split.fit), **keywords
+            )
+        return method
+
+    def model(self, method: Method, split: Split, calibration: Calibration | None) -> Model:
+        warn_of_training_data(self._out, method, split.inputs(split.fit), split.candidates[split.fit])
+        preparation = _preparation(method, self._ref, self._protocol, split, self._loader)
+        return Model(method, self.data.label_names, preparation, calibration)
+
+
+def fit_model(suite: Suite, seed: int, out: Path, *, calibrated: bool = False) -> Model:
+    """Fit on the candidates alone. With `calibrated`, a fifth of the rows is held out."""
+    training = Training(suite, seed, out)
+    return fit_and_calibrate(training, training.split(validates=calibrated))
+
+
+def fit_and_calibrate(training: Training, split: Split, **keywords: Any) -> Model:
+    """Fit on the split's candidates. If it has validation rows, the post-hoc map is fitted on theirs."""
     held_out = split.candidates[split.validation]
-    keywords = {"monitor": Monitor(split.inputs(split.validation), held_out)} if calibrated else {}
-    with seeded(device, seed):
-        fit_split(method, split, truth.train_labels, split.inputs(split.fit), **keywords)
-    calibration = None
-    if calibrated and not method.is_oracle:
-        predicted = predict(method, split, rows[split.validation])
+    if len(held_out):
+        keywords["monitor"] = Monitor(split.inputs(split.validation), held_out)
+    method, calibration = training.fit(split, **keywords), None
+    if len(held_out) and not method.is_oracle:
+        predicted = predict(method, split, split.rows[split.validation])
         calibration = calibrate(predicted.scores, predicted.probabilities, held_out)
         if calibration is None:
             logger.info("The held-out rows do not show its own probabilities to be wrong, so the model keeps those.")
-    warn_of_training_data(out, method, split.inputs(split.fit), split.candidates[split.fit])
-    return Model(method, data.label_names, _preparation(method, ref, protocol, split, loader), calibration)
+    return training.model(method, split, calibration)
 
 
 def _preparation(

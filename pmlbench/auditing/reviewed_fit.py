@@ -1,0 +1,150 @@
+"""Training with a user's verdicts, and measuring the model on verdicts that did not train it."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pmlbench.arrays import Floats, Indices
+from pmlbench.auditing.estimates import Quality, quality
+from pmlbench.auditing.judging import Judgement, judgement, obeying
+from pmlbench.auditing.reviews import read_reviews
+from pmlbench.auditing.sample import Sample
+from pmlbench.auditing.summary import NO_SAMPLE, basis
+from pmlbench.blocks.cross_fitting import CrossFitting
+from pmlbench.errors import InputError
+from pmlbench.method import asks_for_verdicts
+from pmlbench.metrics.thresholded import FIXED_THRESHOLD
+from pmlbench.models.fit_model import Training, fit_and_calibrate
+from pmlbench.models.model import Model
+from pmlbench.protocol.posthoc import Calibration
+from pmlbench.protocol.splits import Split, deal, hold_out
+from pmlbench.protocol.verdict_calibration import calibrate_by_verdicts
+from pmlbench.training.fit import predict
+from pmlbench.verdicts import Verdicts
+
+_FOLDS = 5
+_THRESHOLDS = (FIXED_THRESHOLD, 0.4, 0.3, 0.2, 0.1)
+_ASSUMPTION = (
+    "A label counts as false unless it is a tag or you added it. "
+    "If many true labels are no tags, the real recall is lower, and the real precision higher."
+)
+
+
+def fit_reviewed(training: Training, paths: Sequence[Path], *, calibrated: bool) -> tuple[Model, list[str]]:
+    """Return the model, and lines on how good it is. `calibrated` matters only without a checked sample."""
+    sample = read_reviews(paths, training.data, training.seed).sample
+    fitter = ReviewedFit(training, training.split(validates=calibrated and not sample.size))
+    if not sample.size:
+        split, keywords = fitter.given(sample)
+        model = fit_and_calibrate(training, split, **keywords)
+        return model, [f"It follows your verdicts, but its quality is unknown: {NO_SAMPLE}."]
+    model, found = fitter.fit(sample)
+    lines = [
+        f"  at --threshold {threshold:g}: precision {one.precision.as_percent()}, "
+        f"recall {one.recall.as_percent()}, F1 {one.f1.as_percent()}"
+        for threshold, one in found.items()
+    ]
+    return model, [f"Its quality on new rows, by {basis(sample)}:", *lines, _ASSUMPTION]
+
+
+@dataclass(frozen=True, eq=False)
+class ReviewedFit:
+    """A method learns from the sample in the best way that its `fit` names: by `posteriors`, or by `verdicts`.
+
+    Every method is fitted on corrected candidates, and all but those that learn by posteriors are then calibrated.
+    """
+
+    training: Training
+    split: Split
+
+    def fit(self, sample: Sample) -> tuple[Model, dict[float, Quality]]:
+        """Return the model of all rows and verdicts, and its estimated quality at one or two thresholds."""
+        found, calibration = self._cross_validate(sample)
+        split, keywords = self.given(sample)
+        return self.training.model(self.training.fit(split, **keywords), split, calibration), found
+
+    def given(self, sample: Sample, held: Any = ()) -> tuple[Split, dict[str, Any]]:
+        """Return what a fit is given. That is neither the `held` rows of the data set nor their verdicts."""
+        split, is_held = self.split, np.isin(self.split.rows, held)
+        truth, verdicts = np.where(is_held[:, None], np.nan, sample.truth[split.rows]), sample.verdicts[split.rows]
+        fit, checked = split.fit[~is_held[split.fit]], np.flatnonzero(np.isfinite(truth).any(axis=1))
+        keywords: dict[str, Any] = {}
+        if self._judgement:
+            keywords["posteriors"] = obeying(verdicts, self._judgement.posteriors(truth))[fit]
+        elif self._asks_for_verdicts and len(checked):
+            fit = fit[~np.isin(split.groups[fit], split.groups[checked])]
+            features, candidates = split.inputs(checked), split.candidates[checked]
+            keywords["verdicts"] = Verdicts(features=features, candidates=candidates, truth=truth[checked])
+        if not len(fit):
+            raise InputError("the checked rows and their groups leave no row to train on; give more rows or groups.")
+        corrected = obeying(verdicts, split.candidates).astype(np.int32)
+        return replace(split.validating_on(split.validation), fit=fit, candidates=corrected), keywords
+
+    def _cross_validate(self, sample: Sample) -> tuple[dict[float, Quality], Calibration | None]:
+        """Predict each checked row by a model and a calibration that saw neither its group nor their verdicts.
+
+        Return the quality of those predictions, and the calibration for the final model.
+        """
+        groups, parts = self.training.data.together, self._held_out(sample)
+        predicted = []
+        for part in parts:
+            split, keywords = self.given(sample, part)
+            predicted.append(predict(self.training.fit(split, **keywords), split, part))
+        rows = np.concatenate(parts)
+        scores = np.concatenate([one.scores for one in predicted])
+        own = np.concatenate([one.probabilities for one in predicted])
+        probabilities, calibration, is_checked = own.copy(), None, np.isin(rows, sample.rows)
+        if not self._judgement:
+            candidates, truth = sample.candidates[rows], sample.truth[rows]
+            folds = deal(groups[rows], _FOLDS, self.training.seed, "calibration")
+            for held in (folds == fold for fold in np.unique(folds[is_checked])):
+                if mapped := _calibration(scores[~held], candidates[~held], truth[~held], own[~held]):
+                    probabilities[held] = mapped(scores[held])
+            calibration = _calibration(scores, candidates, truth, own)
+        probabilities, labels = probabilities[is_checked], _labels(sample, rows[is_checked])
+        thresholds = FIXED_THRESHOLD, _best_for_f1(probabilities)
+        return {one: quality(probabilities >= one, labels) for one in thresholds}, calibration
+
+    def _held_out(self, sample: Sample) -> list[Indices]:
+        """Return the rows that each fit goes without: a part of the checked rows, with their groups."""
+        groups, seed = self.training.data.together, self.training.seed
+        rows = np.flatnonzero(np.isin(groups, groups[sample.rows]))
+        count = _FOLDS if self._judgement or self._asks_for_verdicts else ceil(_FOLDS * len(rows) / len(groups))
+        if count == 1:  # one fit is enough where it does not learn from the sample, but calibration needs more rows
+            return [np.union1d(rows, hold_out(len(groups), seed, groups)[1])]
+        parts = deal(groups[rows], count, seed, "checked")
+        return [rows[parts == part] for part in np.unique(parts)]
+
+    @cached_property
+    def _asks_for_verdicts(self) -> bool:
+        return asks_for_verdicts(type(self.training.new_method()))
+
+    @cached_property
+    def _judgement(self) -> Judgement | None:
+        method, split = self.training.new_method(), self.split
+        if not (isinstance(method, CrossFitting) and "posteriors" in inspect.signature(method.fit).parameters):
+            return None
+        inputs = split.reader(split.rows)
+        return judgement(method, inputs, split.candidates, split.groups, _FOLDS, self.training.seed)
+
+
+def _calibration(scores: Floats, candidates: Any, truth: Floats, own: Floats) -> Calibration | None:
+    return calibrate_by_verdicts(scores, candidates, truth, own) if np.isfinite(truth).any() else None
+
+
+def _best_for_f1(probabilities: Floats) -> float:
+    """Return the threshold with the best F1 by the model's own probabilities. The verdicts' best would flatter it."""
+    above = {threshold: probabilities[probabilities >= threshold] for threshold in _THRESHOLDS}
+    return max(above, key=lambda one: above[one].sum() / max(above[one].size + probabilities.sum(), 1))
+
+
+def _labels(sample: Sample, rows: Indices) -> Floats:
+    """Return the truth [m, C] of checked rows: NaN for a skipped candidate, and 0 for what is no candidate or added."""
+    verdicts = sample.verdicts[rows]
+    return np.where(sample.candidates[rows] == 1, verdicts, verdicts == 1)
