@@ -8,6 +8,7 @@ import pandas as pd
 from manual_tables import ROOT, filled, gap, runs, table
 from matplotlib.figure import Figure
 
+from pmlbench.report.families import family_of
 from pmlbench.report.intervals import mean_interval, rank_correlation
 from pmlbench.report.plots.style import BLUE, GREY, VERMILION, styled, to_bytes
 
@@ -19,10 +20,12 @@ BOARDS = {"real": "real noise", "classic": "injected noise"}
 SEARCHES = {"selected": "", "first": ", no search"}
 
 
-def by_set(board: str, metric: str = "map", noise: str | None = None, trials: str = "selected") -> pd.DataFrame:
-    """Return percentages, with a row for each data set and a column for each method that has all."""
-    frame = runs(board, trials) if noise is None else runs(board, trials).query("noise == @noise")
-    return 100 * frame.groupby(["dataset", "method"])[metric].mean().unstack().dropna(axis=1)
+def by_family(board: str, metric: str = "map", noise: str | None = None, trials: str = "selected") -> pd.DataFrame:
+    """Return percentages without verdicts, with a row for each family of data sets and a column for each method."""
+    frame = runs(board, trials).query("verdicts == 0")
+    frame = frame if noise is None else frame.query("noise == @noise")
+    by_set = frame.groupby(["dataset", "method"])[metric].mean().unstack().dropna(axis=1)  # methods that have all sets
+    return 100 * by_set.groupby(family_of).mean()
 
 
 def frozen_voc(metric: str = "map") -> pd.DataFrame:
@@ -41,7 +44,7 @@ def fine_tuned_voc(metric: str = "map") -> pd.DataFrame:
 
 def compared() -> list[str]:
     """Return the ranked methods that have every set of both boards, the best on real noise first."""
-    real, classic = by_set("real"), by_set("classic")
+    real, classic = by_family("real"), by_family("classic")
     unranked = {"prior", *runs("real").query("oracle")["method"]}
     return [name for name in real.mean().sort_values(ascending=False).index if name in classic and name not in unranked]
 
@@ -55,7 +58,7 @@ def figure(values: pd.Series, name: str) -> str:
 
 
 def lead(board: pd.DataFrame, name: str, rival: str) -> str:
-    """Return a mean difference with its interval, over the board's rows: data sets, or else the seeds of one."""
+    """Return a mean difference with its interval, over the board's rows: families, or else one data set's seeds."""
     if board.index.name == "seed":
         return gap(board[name], board[rival])
     differences = (board[name] - board[rival]).to_numpy()
@@ -63,8 +66,8 @@ def lead(board: pd.DataFrame, name: str, rival: str) -> str:
 
 
 def leads_over_ridge() -> str:
-    real = by_set("real")
-    boards = [by_set(board, trials=trials) for board in BOARDS for trials in SEARCHES] + [frozen_voc()]
+    real = by_family("real")
+    boards = [by_family(board, trials=trials) for board in BOARDS for trials in SEARCHES] + [frozen_voc()]
     rows = [
         [
             f"`{name}`",
@@ -77,11 +80,11 @@ def leads_over_ridge() -> str:
     ]
     rows[-1][1] = "ceiling"
     columns = [title + search for title in BOARDS.values() for search in SEARCHES.values()]
-    return table(["lead over `ridge`", "kind", f"real sets ahead, of {len(real)}", *columns, "VOC, frozen"], rows)
+    return table(["lead over `ridge`", "kind", f"real families ahead, of {len(real)}", *columns, "VOC, frozen"], rows)
 
 
 def correlation(first: pd.DataFrame, second: pd.DataFrame) -> str:
-    """Return Spearman's correlation of the methods' mean ranks, and its 95% interval over data sets."""
+    """Return Spearman's correlation of the methods' mean ranks, and its 95% interval over families."""
     ranks = (one.rank(axis=1).to_numpy() for one in (first, second))
     return "{:.2f} ({:.2f} to {:.2f})".format(*rank_correlation(*ranks, paired=first.index.equals(second.index)))
 
@@ -89,8 +92,8 @@ def correlation(first: pd.DataFrame, second: pd.DataFrame) -> str:
 def agreement() -> str:
     pairs = {}
     for trials, search in SEARCHES.items():
-        real = by_set("real", trials=trials)
-        extra, instance = (by_set("classic", noise=noise, trials=trials) for noise in ("extra:2", "instance:0.4"))
+        real = by_family("real", trials=trials)
+        extra, instance = (by_family("classic", noise=noise, trials=trials) for noise in ("extra:2", "instance:0.4"))
         pairs |= {
             f"`extra:2` and real noise{search}": (extra, real),
             f"`instance:0.4` and real noise{search}": (instance, real),
@@ -109,7 +112,7 @@ def agreement() -> str:
 def leads_that_are_left() -> str:
     pairs = [("pml-cd", "ml-decoder"), *((name, "bce") for name in ("pml-cd", "pml-cd-linear", *OURS))]
     pairs += [(ours, "pml-cd-linear") for ours in OURS]
-    boards, tuned = [*map(by_set, BOARDS), frozen_voc()], fine_tuned_voc()
+    boards, tuned = [*map(by_family, BOARDS), frozen_voc()], fine_tuned_voc()
     rows = [
         [
             f"`{name}` − `{rival}`",
@@ -123,7 +126,7 @@ def leads_that_are_left() -> str:
 
 def calibration() -> str:
     metrics = ("ece", "calibrated_ece")
-    columns = [[by_set(board, metric).mean() for metric in metrics] for board in BOARDS]
+    columns = [[by_family(board, metric).mean() for metric in metrics] for board in BOARDS]
     columns += [[voc(metric).mean(skipna=False) for metric in metrics] for voc in (frozen_voc, fine_tuned_voc)]
     rows = [
         [f"`{name}`", *(" / ".join(figure(one, name) for one in pair).replace("– / –", "–") for pair in columns)]
@@ -151,7 +154,7 @@ def headline() -> str:
     ]
     notes = dict.fromkeys(OURS, ", ours") | {"ridge-clean": ", on the true labels"}
     tuned = fine_tuned_voc()
-    columns = [*(by_set(board).mean() for board in BOARDS), frozen_voc().mean(), tuned.mean()]
+    columns = [*(by_family(board).mean() for board in BOARDS), frozen_voc().mean(), tuned.mean()]
     rows = [[f"`{name}`{notes.get(name, '')}", *(figure(column, name) for column in columns)] for name in names]
     for name, row in zip(names, rows, strict=True):
         if name in tuned and tuned[name].hasnans:
@@ -164,14 +167,17 @@ def plot() -> bytes:
     with styled():
         drawing = Figure((7, 1 + 0.17 * len(names)), layout="constrained")
         for panel, (board, title) in zip(drawing.subplots(1, 2, sharey=True), BOARDS.items(), strict=True):
-            scores = by_set(board)
+            scores = by_family(board)
             for kind, colour in colours.items():
                 places = [place for place, name in enumerate(names) if kind_of(name) == kind]
                 leads = [(scores[names[place]] - scores["ridge"]).to_numpy() for place in places]
                 means, ends = np.mean(leads, axis=1), np.transpose([*map(mean_interval, leads)])
                 panel.errorbar(means, places, xerr=abs(ends - means), fmt="o", color=colour, label=kind)
             panel.axvline(0, color=GREY, linewidth=0.6)
-            panel.set(title=f"{title}, {len(scores)} data sets", xlabel="lead over ridge in mAP, with its 95% interval")
+            panel.set(
+                title=f"{title}, {len(scores)} families of data sets",
+                xlabel="lead over ridge in mAP, with its 95% interval",
+            )
         panel.set(yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.5, -0.5))
         drawing.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=len(colours))
         return to_bytes(drawing, "svg")

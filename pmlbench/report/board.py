@@ -1,15 +1,16 @@
 """From records to tables of comparable runs: a variant a row, a problem a column, a selected trial a seed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pmlbench.digests import digest_json
 from pmlbench.errors import InputError
 from pmlbench.hyperparameters import show
 from pmlbench.protocol.identity import Problem, Protocol, Variant
+from pmlbench.report.families import declared_family, family_of
 from pmlbench.report.results import selected
 from pmlbench.store.record import Entry, Failure, MethodCard, Record
 from pmlbench.store.verify import noise_conflicts
@@ -23,6 +24,7 @@ _GRID = "the grid "  # how `Variant.searched` begins the values of --tune
 @dataclass(frozen=True)
 class Column:
     dataset: str
+    family: str  # the one that its data set declares, or else the set's name
     noise: str
     seeds: tuple[int, ...]  # every seed that some variant has tried here
     folds: int | None
@@ -57,6 +59,8 @@ class Row:
     label: str
     variant: Variant
     cells: dict[Column, Cell]
+    ours: bool = False  # a method of the board's own publishers
+    summaries: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # what `summarise` has found
 
     @cached_property
     def records(self) -> list[Record]:
@@ -68,8 +72,26 @@ class Row:
         return max(self.records, key=lambda record: record.format).card if self.records else MethodCard()
 
     @cached_property
+    def environments(self) -> list[dict[str, Any]]:
+        """Each one that a run had, once."""
+        return list(
+            {str(record.environment): record.environment for record in self.records if record.environment}.values()
+        )
+
+    @cached_property
+    def developed_on(self) -> set[str]:
+        return {name for record in self.records for name in record.card.developed_on}
+
+    @cached_property
+    def families_met(self) -> set[str]:
+        """A method that was developed on one data set of a family has met that family."""
+        in_table = {column.family for column in self.cells if column.dataset in self.developed_on}
+        return in_table | {*map(family_of, self.developed_on)}
+
+    @cached_property
     def tags(self) -> list[str]:
         tags = {
+            "ours": self.ours,
             "oracle": any(record.card.oracle for record in self.records),
             "reference": self.card.reference,
             "external": self.variant.declared_trials is not None,
@@ -77,7 +99,7 @@ class Row:
         }
         return [tag for tag, applies in tags.items() if applies]
 
-    @property
+    @cached_property
     def ranked(self) -> bool:
         return not {"oracle", "reference"} & set(self.tags)
 
@@ -94,6 +116,7 @@ class Table:
     rows: list[Row]
     swept: list[Row]  # they stand outside the ranking
     plain_t_test: bool = False  # folds are tested as if they were independent, as the field's papers do
+    noises_apart: bool = False  # so are the noise settings of a data set
 
     @cached_property
     def runs(self) -> list[Record]:
@@ -106,8 +129,8 @@ class Table:
         return replace(self, columns=list(columns))
 
 
-def tabulate_runs(entries: Sequence[Entry], *, plain_t_test: bool = False) -> list[Table]:
-    """Return a table for each protocol and tuning budget.
+def tabulate_runs(entries: Sequence[Entry], *, plain_t_test: bool = False, ours: Collection[str] = ()) -> list[Table]:
+    """Return a table for each protocol and tuning budget. The methods that `ours` names are marked.
 
     The first trials of a larger budget are exactly a smaller budget, so such runs serve in its table too.
     """
@@ -115,8 +138,8 @@ def tabulate_runs(entries: Sequence[Entry], *, plain_t_test: bool = False) -> li
         raise InputError(conflicts[0])
     entries = sorted(entries, key=lambda entry: (entry.spec.seed, entry.spec.trial, entry.spec.id))
     tables = []
-    for group in grouped(entries, lambda entry: digest_json(entry.spec.protocol.identity())).values():
-        cells = list(grouped(group, lambda entry: entry.spec.cell).values())
+    every_cell = grouped(entries, lambda entry: entry.spec.cell).values()
+    for cells in grouped(every_cell, lambda cell: digest_json(cell[0].spec.protocol.identity())).values():
         budgets = [_budget(cell) for cell in cells]
         for trials in sorted({*budgets, *map(_least_budget, cells)}):
             fitting = [
@@ -124,8 +147,12 @@ def tabulate_runs(entries: Sequence[Entry], *, plain_t_test: bool = False) -> li
                 for cell, budget in zip(cells, budgets, strict=True)
                 if budget == trials or (budget > trials and cell[0].spec.variant.declared_trials is None)
             ]
-            tables.append(replace(_table([cell for cell in fitting if cell], trials), plain_t_test=plain_t_test))
-    return sorted(tables, key=lambda table: (table.protocol.model_dump_json(), -table.trials))
+            tables.append(replace(_table([cell for cell in fitting if cell], trials, ours), plain_t_test=plain_t_test))
+    return sorted(tables, key=_place)
+
+
+def _place(table: Table) -> tuple[str, int, int]:
+    return table.protocol.model_dump_json(exclude={"verdicts"}), table.protocol.verdicts, -table.trials
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -144,13 +171,14 @@ def _least_budget(cell: list[Entry]) -> int:
     return min(map(_budget, grouped(cell, lambda entry: entry.spec.seed).values()))
 
 
-def _table(cells: list[list[Entry]], trials: int) -> Table:
+def _table(cells: list[list[Entry]], trials: int, ours: Collection[str]) -> Table:
     columns, rows = _columns(cells), []
     for same_name in grouped(cells, lambda cell: cell[0].spec.variant.name).values():
         for label, members in _by_label(same_name, trials).items():
             filled = {columns[_problem_key(cell)]: _cell(cell, trials) for cell in members}
             row_cells = {column: filled.get(column, Cell()) for column in columns.values()}
-            rows.append(Row(label, members[0][0].spec.variant, row_cells))
+            variant = members[0][0].spec.variant
+            rows.append(Row(label, variant, row_cells, variant.method in ours))
     rows.sort(key=lambda row: row.label)
     return Table(
         protocol=cells[0][0].spec.protocol,
@@ -189,14 +217,15 @@ def _columns(cells: list[list[Entry]]) -> dict[str, Column]:
     uses, columns = Counter(names.values()), {}
     for key, group in grouped(cells, _problem_key).items():
         entries, problem = [entry for cell in group for entry in cell], group[0][0].spec.problem
-        name = names[_data_key(problem)]
+        name, records = names[_data_key(problem)], [entry for entry in entries if isinstance(entry, Record)]
+        family = declared_family(records) or name
         if uses[name] > 1:  # one name hides different data, or different splits
             marks = [problem.digest[:6], *[f"{problem.folds} folds"] * bool(problem.folds)]
             marks += [f"{part} {str(x)[:6]}" for part, x in problem.identity().items() if part not in Problem.always]
             name = f"{name} ({', '.join(marks)})"
         seeds = tuple(sorted({entry.spec.seed for entry in entries}))
-        pooled = any(entry.origin.pool for entry in entries if isinstance(entry, Record) and entry.origin)
-        columns[key] = Column(name, problem.noise, seeds, problem.folds, pooled)
+        pooled = any(record.origin.pool for record in records if record.origin)
+        columns[key] = Column(name, family, problem.noise, seeds, problem.folds, pooled)
     return dict(sorted(columns.items(), key=lambda item: (item[1].dataset, split_noise(item[1].noise))))
 
 

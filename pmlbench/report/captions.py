@@ -1,7 +1,9 @@
 """What a table must say of itself and of its rows."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import Any
 
 from pmlbench.hyperparameters import show
 from pmlbench.protocol.identity import CORE_VERSION, Protocol
@@ -17,17 +19,28 @@ _SELECTION = {
     "clean-val": "against the clean labels of a held-out fifth of the training rows",
     "test": "on the test set itself, which flatters every figure",
 }
+_SELECTED_ON = {
+    "candidate-val": "validation candidates",
+    "clean-val": "clean validation labels",
+    "test": "the test set",
+}
+_INPUTS = {
+    "tabular": "Tables or texts",
+    "frozen": "Images through a frozen {}",
+    "finetune": "Images through a fine-tuned {}",
+}
 _TAGS = {
+    "ours": "“Ours” marks a method by the people who publish this board.",
     "oracle": "An oracle is given the clean training labels, and takes no rank.",
     "reference": "A reference shows a floor or a ceiling, and takes no rank.",
     "external": "An external method ran outside pmlbench on exported data. Its selection and budget are as declared.",
     "reconstruction": "A reconstruction is built from a published description, with no code or full text to check.",
 }
-_WORDED = {*Protocol.always, "backbone", "text_features", "selection_metric", "refit"}
+_WORDED = {*Protocol.always, "backbone", "text_features", "selection_metric", "refit", "verdicts"}
 _NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 10: "ten"}
 _GAP = (
     "Gap closed is a method's gain over {} as a share of the gain of {}, which is the same model trained "
-    "on clean labels; both gains are summed over the settings where both ran."
+    "on clean labels; both gains are averaged over the settings where both ran."
 )
 
 
@@ -38,9 +51,27 @@ def gap_sentence(table: Table) -> str:
 
 def heading(table: Table) -> str:
     protocol = table.protocol
-    selection = protocol.selection + (f" by {protocol.selection_metric}" if protocol.selection_metric != "map" else "")
-    parts = [f"{protocol.track} track", protocol.backbone, protocol.text_features, selection]
-    return ", ".join(filter(None, [*parts, "refit" * protocol.refit, counted(table.trials, "trial")]))
+    inputs = _INPUTS[protocol.track].format(protocol.backbone)
+    inputs = f"Texts encoded by {protocol.text_features}" if protocol.text_features else inputs
+    by = f" by {METRICS[protocol.selection_metric].title}" * (protocol.selection_metric != "map")
+    selection = f"selected{by} on {_SELECTED_ON[protocol.selection]}{', then refitted' * protocol.refit}"
+    return f"{inputs}, with {verdict_budget(table)} and {counted(table.trials, 'trial')}, {selection}"
+
+
+def verdict_budget(table: Table) -> str:
+    return counted(table.protocol.verdicts, "verdict") if table.protocol.verdicts else "no verdicts"
+
+
+def verdicts_sentence(table: Table) -> str:
+    if not (budget := table.protocol.verdicts):
+        return "No verdicts: no candidate was checked."
+    fewest = min((run.measured.checked for run in table.runs), default=budget)
+    learners = [row.label for row in table.rows if any(record.fitted_on_verdicts for record in row.records)]
+    return (
+        f"{verdict_budget(table)}: every method is told the truth about the same validation candidates"
+        + f", of which a run had as few as {fewest:,}" * (fewest < budget)
+        + (f". They calibrate every method, and also train {', '.join(learners)}." if learners else ", to calibrate.")
+    )
 
 
 def direction_sentence(metric: Metric) -> str:
@@ -48,11 +79,45 @@ def direction_sentence(metric: Metric) -> str:
 
 
 def metric_caption(table: Table, metric: Metric) -> str:
+    """Return the caption of a metric's figures, and of their calibrated partners, which stand beside them."""
+    partner = calibrated_partner(table, metric)
     sentences = [
         direction_sentence(metric),
-        calibration_sentence(table, metric) if metric.unit == "%" else cost_sentence(table),
+        "Figures are raw, unless their column says “calibrated”." if partner else "",
+        calibration_sentence(table, partner or metric) if metric.unit == "%" else cost_sentence(table),
+        seeds_sentence(table),
+        protocol_sentence(table),
+        truth_outside_sentence(truth_outside(table)),
     ]
-    return " ".join(filter(None, [*sentences, seeds_sentence(table), protocol_sentence(table)]))
+    return " ".join(filter(None, sentences))
+
+
+def family_sentence(table: Table) -> str:
+    families = grouped(table.columns, lambda column: column.family).values()
+    kin = [_datasets(columns) for columns in families if len({column.dataset for column in columns}) > 1]
+    return f"The data sets of a family count as one: {'; '.join(kin)}." if kin else ""
+
+
+def ranks_sentence(table: Table) -> str:
+    """Say how a mean over the table's settings weighs them."""
+    if len(table.columns) < 2:
+        return ""
+    return f"In means over settings, each data set has the same weight. {family_sentence(table)}".strip()
+
+
+def truth_outside(table: Table) -> dict[str, float]:
+    """Return the share of true labels that are no candidate, for each set with real noise whose records hold it."""
+    shares = {}
+    for column in (column for column in table.columns if column.noise == "given"):
+        sizes = {seed: run.data for row in table.rows for seed, run in row.cells[column].runs.items() if run.data}
+        if known := [size.true_outside for size in sizes.values() if size.true_outside is not None]:
+            shares[column.dataset] = fmean(known)
+    return shares
+
+
+def truth_outside_sentence(shares: dict[str, float]) -> str:
+    listed = ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
+    return f"True training labels outside the candidates: {listed}." if shares else ""
 
 
 def t_test_name(table: Table) -> str:
@@ -71,12 +136,29 @@ def cost_sentence(table: Table) -> str:
     memory = {True: "the whole process's", False: "what the run added to its process"}
     mixed = f"{memory[True]} in records of format 1, and {memory[False]} in later ones"
     meaning = f" Peak memory is {mixed if len(formats) > 1 else memory[formats.pop()]}." if formats else ""
-    return f"Costs are those of each seed's first trial; compare them only on like hardware.{meaning}"
+    return f"Costs are those of each seed's first trial.{meaning} {machines_sentence(table.rows)}".strip()
+
+
+def machine(environment: dict[str, Any]) -> str:
+    return f"{environment.get('device')} ({environment.get('processor') or 'processor not recorded'})"
+
+
+def machines_sentence(rows: Sequence[Row]) -> str:
+    """Say which methods ran where, if there was more than one machine."""
+    pairs = {(name, row.label) for row in rows for name in map(machine, row.environments)}
+    labels, parts = {label for _, label in pairs}, []
+    for name, members in grouped(sorted(pairs), lambda pair: pair[0]).items():
+        there = [label for _, label in members]
+        rest = sorted(labels.difference(there))
+        who = ", ".join(there) if len(there) <= len(rest) else f"all but {', '.join(rest)}" if rest else "every method"
+        parts.append(f"{name} for {who}")
+    return f"Times are from different machines, so compare them with care: {'; '.join(parts)}." * (len(parts) > 1)
 
 
 def calibration_sentence(table: Table, metric: Metric) -> str:
-    if calibrated_partner(table, metric) or "calibrated" in (metric.stored_as or metric.key):
-        sentence = "Calibration follows one rule for every method, and reads validation candidates alone."
+    if "calibrated" in (metric.stored_as or metric.key):
+        reads = "and the verdicts" if table.protocol.verdicts else "alone"
+        sentence = f"Calibration follows one rule for every method, and reads validation candidates {reads}."
         if outdated := sum(run.has_outdated_calibration for run in table.runs):
             sentence += (
                 f" {outdated:,} of the {len(table.runs):,} runs have the calibration of pmlbench 0.1, which can be "
@@ -115,13 +197,13 @@ def protocol_sentence(table: Table) -> str:
     search = ", searched anew for each seed" if table.trials > 1 else ", so no search"
     return (
         f"{', '.join(parts)}. {_splits_sentence(table)} Selection: {protocol.selection} ({rule}){refit}. "
-        f"Tuning budget: {counted(table.trials, 'trial')}{search}."
+        f"Tuning budget: {counted(table.trials, 'trial')}{search}. {verdicts_sentence(table)}"
     )
 
 
 def split_name(column: Column) -> str:
     if column.folds is None:
-        return "the official split"
+        return "the data set's own split"
     return f"{_fold(column.folds)} cross-validation{' over all rows, pooled' if column.pooled else ''}"
 
 
@@ -194,11 +276,13 @@ def notes_of(row: Row) -> list[str]:
 
 
 def development_notes(row: Row, columns: Iterable[Column]) -> list[str]:
-    """Return the note on the data sets that the method was developed on, if one of the `columns` has such a set."""
-    seen = [column for column, cell in row.cells.items() if cell.runs and column.dataset in row.card.developed_on]
-    if set(seen).isdisjoint(columns):
+    """Return the note on the data sets whose family the method has met, if one of the `columns` has such a set."""
+    if row.families_met.isdisjoint(column.family for column in columns):
         return []
-    return [f"{row.label} was developed on {_datasets(seen)}, which flatters its figures there."]
+    met = [column for column, cell in row.cells.items() if cell.runs and column.family in row.families_met]
+    seen, kin = ([one for one in met if (one.dataset in row.developed_on) == side] for side in (True, False))
+    places = filter(None, [_datasets(seen), f"the family of {_datasets(kin)}" * bool(kin)])
+    return [f"{row.label} was developed on {', and on '.join(places)}, which flatters its figures there."] * bool(met)
 
 
 def _given_settings(record: Record) -> str:

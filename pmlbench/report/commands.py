@@ -6,11 +6,11 @@ from dataclasses import asdict
 from typing import Any
 
 from pmlbench.digests import digest_json
-from pmlbench.hyperparameters import Pooling
+from pmlbench.hyperparameters import Pooling, Precision
 from pmlbench.protocol.identity import CORE_VERSION, Spec, Stored, Variant
 from pmlbench.protocol.pretrained_encoders import name_and_revision
 from pmlbench.report.board import Cell, grouped
-from pmlbench.store.record import Origin
+from pmlbench.store.record import Origin, Record
 from pmlbench.text import join_list
 
 _ABSENT = "(absent)"  # a `Spec` leaves out a hyper-parameter that is at its value in `added_later`
@@ -25,9 +25,10 @@ class Recorded(Stored):
     inputs: str  # a digest of the data and the backbone's weights
     cell: str
     pooling: Pooling = "mean"
+    feature_precision: Precision = "float32"  # of a frozen backbone
 
     @classmethod
-    def of(cls, specs: Sequence[Spec]) -> "Recorded":
+    def of(cls, specs: Sequence[Spec], feature_precision: Precision = "float32") -> "Recorded":
         by_seed = grouped(sorted(specs, key=lambda spec: (spec.seed, spec.trial)), lambda spec: spec.seed)
         trials = {seed: [*map(_changes, group)] for seed, group in by_seed.items()}
         first = specs[0]
@@ -37,6 +38,7 @@ class Recorded(Stored):
             inputs=_inputs(first),
             cell=first.cell[:_DIGEST_LENGTH],
             pooling=first.protocol.pooling,
+            feature_precision=feature_precision,
         )
 
     def parameters(self, seed: int, trial: int) -> dict[str, Any]:
@@ -77,18 +79,23 @@ def command(cell: Cell) -> str | None:
     if not cell.runs or why_no_command(cell):
         return None
     parts = []
-    for precision, seeds in grouped(cell.runs, lambda seed: cell.runs[seed].environment.get("precision")).items():
+    for (precision, of_features), seeds in grouped(cell.runs, lambda seed: _precisions(cell.runs[seed])).items():
         specs = [entry.spec for entry in (*cell.trials, *cell.failures) if entry.spec.seed in seeds]
         flags = {
             "seeds": 1 + max(seeds),
             "trials": 1 + max(spec.trial for spec in specs),
             "precision": precision,
-            "recorded": Recorded.of(specs).model_dump_json(exclude_defaults=True),
+            "recorded": Recorded.of(specs, of_features).model_dump_json(exclude_defaults=True),
         }
         first = cell.runs[seeds[0]]
         assert first.origin  # by `why_no_command`
         parts.append(shlex.join(["pmlbench", "run", *arguments(first.spec, first.origin), *_words(flags)]))
     return " && ".join(parts)
+
+
+def _precisions(run: Record) -> tuple[str | None, Precision]:
+    """Return those of its training and of its frozen features."""
+    return run.environment.get("precision"), run.origin.data.precision if run.origin else "float32"
 
 
 def arguments(spec: Spec, origin: Origin) -> list[str]:

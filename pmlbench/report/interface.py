@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -92,8 +93,9 @@ def paper(
     for folder in _folders(store) + _folders(join):
         if caveats := read_about(folder.expanduser()).caveats:
             logger.warning("%s has caveats, which the section does not repeat: %s", folder, " ".join(caveats))
+    tables = tabulate_runs(chosen_runs(store, join, method), plain_t_test=plain_t_test)
     return write_paper(
-        tabulate_runs(chosen_runs(store, join, method), plain_t_test=plain_t_test),
+        [replace(table, noises_apart=True) for table in tables],
         Path(out).expanduser(),
         ours=ours,
         metrics=as_names(metric),

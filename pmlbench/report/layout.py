@@ -15,6 +15,8 @@ from pmlbench.report.text_table import Footnotes, Heading, TextCell, TextTable, 
 from pmlbench.text import counted
 
 TICK = "✓"
+HOLM_SENTENCE = "Wilcoxon's test counts each data set once, and Holm's correction counts the rivals that are tested."
+PODIUM = "Best in bold, second best in italics."
 _COSTS = [METRICS[key] for key in ("seconds", "samples_per_second", "peak_memory", "peak_gpu_memory")]
 
 
@@ -23,7 +25,7 @@ def ranking_table(table: Table, metric: Metric, *, published: bool = False) -> T
     partner = calibrated_partner(table, metric)
     shown = {"": metric} | ({", calibrated": partner} if partner else {})
     columns = [(Heading("Method"), [TextCell(row.title, notes=notes.mark(captions.notes_of(row))) for row in rows])]
-    caption = captions.metric_caption(table, metric) + " Best in bold, second best in italics."
+    caption = " ".join(filter(None, [captions.metric_caption(table, metric), captions.ranks_sentence(table), PODIUM]))
     for column in table.columns:
         for suffix, one in shown.items():
             places = podium(table, column, one)
@@ -37,8 +39,7 @@ def ranking_table(table: Table, metric: Metric, *, published: bool = False) -> T
         caption += f" {quoted_sentence()}"
     if shares := gap_closed(table, metric):
         cells = [TextCell(f"{round(shares[row])}%" if row in shares else "n/a") for row in rows]
-        count, total = len(gaps(table, metric)), len(table.columns)
-        columns.append((Heading("Gap closed" + f" in {count} of {total} settings" * (count < total)), cells))
+        columns.append((Heading(f"Gap closed {gap_extent(table, metric)}".strip()), cells))
         caption += f" {captions.gap_sentence(table)}"
     for suffix, one in shown.items():
         ranks = mean_ranks(table, one)
@@ -49,6 +50,11 @@ def ranking_table(table: Table, metric: Metric, *, published: bool = False) -> T
     return TextTable(
         key=metric.key, title=metric.title, caption=caption, headings=headings, rows=body, notes=notes.texts
     )
+
+
+def gap_extent(table: Table, metric: Metric) -> str:
+    count, total = len(gaps(table, metric)), len(table.columns)
+    return f"in {count} of {total} settings" * (count < total)
 
 
 def cost_table(table: Table) -> TextTable:
@@ -70,22 +76,35 @@ def tests_table(table: Table, metric: Metric, reference: str | None) -> TextTabl
     if len(rows) < 2:
         return None
     ours = next((row for row in rows if row.label.lower() == (reference or "").lower()), rows[0])
-    overall, p_values = statistics.friedman(table, metric), statistics.against_rivals(table, ours, metric)
+    p_values = statistics.against_rivals(table, ours, metric)
     lines = [
         [row.title, statistics.win_tie_loss(statistics.verdicts(table, ours, row, metric)), _wilcoxon(p_values, row)]
         for row in rows
         if row is not ours
     ]
-    sentences = [
-        f"On {metric.title}, the settings that {ours.label} wins, ties and loses, over {statistics.LEAST_SEEDS} or "
-        f"more seeds ({captions.t_test_name(table)}). The level is that of each test alone.",
-        overall if isinstance(overall, str) else f"Friedman's test over the settings: p = {overall.p_value:.2g}.",
-        p_values if isinstance(p_values, str) else "Holm's correction counts the rivals that are tested here.",
-        "Settings that share a data set are not independent.",
+    caption = [
+        f"On {metric.title}, the settings that {ours.label} wins, ties and loses, {seed_tests_phrase(table)}",
+        friedman_sentence(table, metric),
+        p_values if isinstance(p_values, str) else HOLM_SENTENCE,
+        captions.family_sentence(table),
     ]
     title = f"{ours.label} against each rival, on {metric.title}"
     headings = ["Rival", "Win/tie/loss", "Wilcoxon-Holm p"]
-    return plain_table(f"tests-{metric.key}", title, " ".join(sentences), headings, lines)
+    return plain_table(f"tests-{metric.key}", title, " ".join(filter(None, caption)), headings, lines)
+
+
+def seed_tests_phrase(table: Table) -> str:
+    return (
+        f"over {statistics.LEAST_SEEDS} or more seeds ({captions.t_test_name(table)}). "
+        "The level is that of each test alone."
+    )
+
+
+def friedman_sentence(table: Table, metric: Metric) -> str:
+    test = statistics.friedman(table, metric)
+    if isinstance(test, str):
+        return test
+    return f"Friedman's test over {test.settings} {statistics.block_name(table)}: p = {test.p_value:.2g}."
 
 
 def sweeps(table: Table) -> dict[tuple[str, tuple[str, ...]], list[Row]]:
@@ -143,12 +162,12 @@ def _wilcoxon(p_values: dict[Row, float] | str, row: Row) -> str:
 
 
 def machines(row: Row) -> str:
-    return "; ".join(sorted({_machine(record.environment) for record in row.records if record.environment}))
+    return "; ".join(sorted({*map(_machine, row.environments)}))
 
 
 def _machine(environment: dict[str, Any]) -> str:
     threads = counted(environment.get("threads", 1), "thread") if environment.get("device") == "cpu" else None
-    return ", ".join(filter(None, [environment.get("device"), threads, environment.get("precision")]))
+    return ", ".join(filter(None, [captions.machine(environment), threads, environment.get("precision")]))
 
 
 @cache

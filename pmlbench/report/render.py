@@ -11,15 +11,17 @@ from pmlbench.outputs import OutputFolder, UnlistedFolder, refuse_to_lose
 from pmlbench.report.about import About, read_about
 from pmlbench.report.board import Table, tabulate_runs
 from pmlbench.report.captions import heading
+from pmlbench.report.datasets import caveats_of
 from pmlbench.report.metrics import find_metric
+from pmlbench.report.paper.page_fit import as_floats
 from pmlbench.report.sections import Section, section
 from pmlbench.report.text_table import TextTable
+from pmlbench.report.writers import latex, page_latex
 from pmlbench.report.writers.data import as_csv, as_json
-from pmlbench.report.writers.latex import latex
 from pmlbench.report.writers.markdown import escape, markdown
 from pmlbench.report.writers.page import Link, page
-from pmlbench.store.bundles import abridged, bundles_in_the_way, is_abridged
-from pmlbench.store.folder import BOARD_RECORDS, Contents, Store, no_finished_run
+from pmlbench.store.bundles import Bundles, abridged, is_abridged
+from pmlbench.store.folder import BOARD_RECORDS, Contents, Store, collector_paused, no_finished_run
 from pmlbench.store.record import Entry, Record
 from pmlbench.text import counted
 
@@ -35,8 +37,17 @@ class Rendering:
     reference: str | None = None  # the row that the tests set against the others; by default the leader
     plots: bool = True
     plain_t_test: bool = False
-    title: str = ""  # where `board.toml` gives none
     navigation: Sequence[Link] = ()  # to the other pages of a site
+
+
+@dataclass(frozen=True)
+class TabulatedBoard:
+    """A board that is not rendered yet, so that a site can put its boards in order first."""
+
+    out: Path
+    about: About
+    tables: list[Table]
+    runs: list[Entry] | None  # for its bundles
 
 
 @dataclass(frozen=True)
@@ -46,15 +57,14 @@ class RenderedBoard:
     out: OutputFolder
     sections: list[Section]
     files: dict[str, bytes]
-    runs: list[Entry] | None  # for its bundles
+    bundles: Bundles | None
 
     def obstacles(self) -> list[Path]:
-        bundles = bundles_in_the_way(self.out.folder / BOARD_RECORDS, self.runs) if self.runs else []
-        return self.out.obstacles(self.files) + bundles
+        return self.out.obstacles(self.files) + (self.bundles.obstacles() if self.bundles else [])
 
     def write(self) -> None:
-        if self.runs:
-            Store(self.out.folder).bundle(self.runs)
+        if self.bundles:
+            Store(self.out.folder).keep_bundles(self.bundles)
         self.out.write(self.files)
 
 
@@ -101,20 +111,25 @@ def check_ranked(name: str | None, tables: Sequence[Table]) -> None:
         raise unknown_name("ranked method", name, labels.values())
 
 
+@collector_paused()
 def write_board(entries: Sequence[Entry], out: Path, rendering: Rendering) -> list[Section]:
     """Write the board into `out`. The same runs give the same bytes."""
-    board = render_board(entries, out, read_about(out), rendering)
+    board = render_board(tabulate_board(entries, out, read_about(out), rendering.plain_t_test), rendering)
     refuse_to_lose(board.obstacles())
     board.write()
     return board.sections
 
 
-def render_board(entries: Sequence[Entry], out: Path, about: About, rendering: Rendering) -> RenderedBoard:
-    metrics = [*dict.fromkeys(map(find_metric, rendering.metrics or about.metrics))]
-    kept, files = _runs_to_keep(entries, out, about.lean), dict[str, bytes]()
+def tabulate_board(entries: Sequence[Entry], out: Path, about: About, plain_t_test: bool) -> TabulatedBoard:
+    kept = _runs_to_keep(entries, out, about.lean)
     if kept and about.lean:
         entries = kept  # so that the abridged records render to the same tables again
-    tables = tabulate_runs(entries, plain_t_test=rendering.plain_t_test)
+    return TabulatedBoard(out, about, tabulate_runs(entries, plain_t_test=plain_t_test, ours=about.ours), kept)
+
+
+def render_board(board: TabulatedBoard, rendering: Rendering) -> RenderedBoard:
+    about, tables, files = board.about, board.tables, dict[str, bytes]()
+    metrics = [*dict.fromkeys(map(find_metric, rendering.metrics or about.metrics))]
     check_ranked(rendering.reference, tables)
     sections = [
         section(number, table, metrics, published=rendering.published, reference=rendering.reference)
@@ -134,14 +149,15 @@ def render_board(entries: Sequence[Entry], out: Path, about: About, rendering: R
     texts["index.html"] = page(
         sections,
         metrics,
-        about=about.model_copy(update={"title": about.title or rendering.title}),
+        about=about,
         files=list(texts),
         navigation=rendering.navigation,
         published=rendering.published,
         reference=rendering.reference,
     )
     files |= {name: text.encode() for name, text in texts.items()}
-    return RenderedBoard(pages_folder(out, "board"), sections, files, kept)
+    bundles = Bundles(board.out / BOARD_RECORDS, board.runs) if board.runs else None
+    return RenderedBoard(pages_folder(board.out, "board"), sections, files, bundles)
 
 
 def pages_folder(out: Path, writer: str) -> OutputFolder:
@@ -156,6 +172,8 @@ def as_markdown(sections: Sequence[Section], *, brief: bool = False) -> str:
     for one in sections:
         tables = one.figures + ([] if brief else one.further)
         parts += [f"## {escape(heading(one.table))}\n", *map(markdown, tables)]
+    if caveats := caveats_of(one.table for one in sections):
+        parts += ["## Caveats of the data sets\n", "".join(f"- {escape(caveat)}\n" for caveat in caveats)]
     return "\n".join(parts)
 
 
@@ -165,7 +183,8 @@ def _as_latex(sections: Sequence[Section]) -> str:
         for table in one.figures + one.further:
             label = f"pmlbench-{one.number}-{table.key.replace('_', '-')}"
             tables[label if label not in tables else f"{label}-{len(tables)}"] = table
-    return latex(tables)
+    floats = [as_floats(table, f"tab:{label}", page_latex.WIDTH) for label, table in tables.items()]
+    return "\n".join([latex.OPENING, *floats, page_latex.CLOSING])
 
 
 def _runs_to_keep(entries: Sequence[Entry], out: Path, lean: bool) -> list[Entry] | None:

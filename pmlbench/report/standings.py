@@ -1,20 +1,23 @@
 """A table's figures for one metric: means, deviations, ranks, and the share of the gap that a method closes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean, stdev
+from statistics import fmean
 
 import numpy as np
 from scipy.stats import rankdata
 
 from pmlbench.arrays import Floats
 from pmlbench.report.board import Column, Row, Table
+from pmlbench.report.families import pooling
 from pmlbench.report.metrics import MAP, Metric
 
 # Means this close are equal. Pages and lean boards round each seed to 0.0001, which can move two equal means
 # 0.0001 apart, and two equal differences twice as far. One-error and Hamming loss count errors, so they often tie.
 TIE = 0.000201
+_LEAST_SECONDS = 0.001  # records keep no shorter time
 
 
 @dataclass(frozen=True)
@@ -28,16 +31,27 @@ class Summary:
     def mean(self) -> float:
         return fmean(self.by_seed.values())
 
-    @property
+    @cached_property
     def deviation(self) -> float | None:
-        return stdev(self.by_seed.values()) if len(self.by_seed) > 1 else None
+        count = len(self.by_seed)
+        return math.dist([*self.by_seed.values()], [self.mean] * count) / math.sqrt(count - 1) if count > 1 else None
 
 
 def summarise(row: Row, column: Column, metric: Metric) -> Summary | None:
-    cell = row.cells[column]
-    runs = cell.runs if metric.unit == "%" else cell.timed_runs
-    values = {seed: value for seed, run in runs.items() if (value := metric.of(run)) is not None}
-    return Summary(values, len(values) == len(column.seeds)) if values else None
+    if (key := (column, metric)) not in row.summaries:
+        cell = row.cells[column]
+        runs = cell.runs if metric.unit == "%" else cell.timed_runs
+        values = {seed: value for seed, run in runs.items() if (value := metric.of(run)) is not None}
+        row.summaries[key] = Summary(values, len(values) == len(column.seeds)) if values else None
+    return row.summaries[key]
+
+
+def blocks(columns: Sequence[Column], noises_apart: bool = False) -> Floats:
+    """Return the weights [columns, blocks] that average the columns within each independent block of evidence.
+
+    A block is a family of data sets or, with `noises_apart`, a family under one noise.
+    """
+    return pooling([((column.family, column.noise * noises_apart), column.dataset) for column in columns])
 
 
 def status(row: Row, column: Column) -> str:
@@ -76,10 +90,16 @@ def rising_ranks(values: Floats) -> Floats:
 
 
 def mean_ranks(table: Table, metric: Metric) -> dict[Row, float]:
-    """Rank the complete rows among themselves."""
-    means = complete_means(table, metric)
-    ranks = ranks_of(np.array(list(means.values())), metric).mean(axis=1).tolist() if means else []
-    return dict(zip(means, ranks, strict=True))
+    """Rank the complete rows among themselves in each column. Each family of data sets then counts once."""
+    if not (means := complete_means(table, metric)):
+        return {}
+    ranks = ranks_of(np.array(list(means.values())), metric) @ blocks(table.columns, table.noises_apart)
+    return dict(zip(means, ranks.mean(axis=1).round(10).tolist(), strict=True))  # so that equal ones stay equal
+
+
+def typical_seconds(times: Sequence[float], weights: Floats) -> float:
+    """Return the geometric mean, so that the largest data set does not decide it."""
+    return math.exp(np.log(np.maximum(times, _LEAST_SECONDS)) @ weights)
 
 
 def in_order(table: Table, metric: Metric = MAP) -> list[Row]:
@@ -111,24 +131,23 @@ def gaps(table: Table, metric: Metric) -> dict[Column, tuple[float, float]]:
     return {column: (low, high) for column, (low, high) in ends.items() if low is not None and high is not None}
 
 
-def share_of_gap(settings: Sequence[tuple[float, float, float]], metric: Metric) -> float | None:
-    """Return a percentage, from each setting's (mean, floor, ceiling), or None if clean labels do not help.
+def share_of_gap(means: Floats, ends: Floats, weights: Floats, metric: Metric) -> Floats | None:
+    """Return percentages, from means [..., settings] and each setting's (floor, ceiling), if clean labels help.
 
-    Gains and gaps are each summed first, since the ratio in one setting with a tiny gap means nothing.
+    Gains and gaps are each averaged first, since the ratio in one setting with a tiny gap means nothing.
     """
-    whole = sum(ceiling - floor for _, floor, ceiling in settings)
-    if not whole or (whole > 0) != metric.higher_is_better:
+    whole = (ends[:, 1] - ends[:, 0]) @ weights
+    if abs(whole) < 1e-9 or (whole > 0) != metric.higher_is_better:
         return None
-    return 100 * sum(mean - floor for mean, floor, _ in settings) / whole
+    return 100 * (means - ends[:, 0]) @ weights / whole
 
 
 def gap_closed(table: Table, metric: Metric) -> dict[Row, float]:
     """Return the percentage of the way from the floor to the ceiling that each row has come."""
-    ends, shares = gaps(table, metric), {}
-    for row in table.rows:
-        means = [
-            (mean, *gap) for column, gap in ends.items() if (mean := complete_mean(row, column, metric)) is not None
-        ]
-        if len(means) == len(ends) and (share := share_of_gap(means, metric)) is not None:
-            shares[row] = share
-    return shares
+    if not (ends := gaps(table, metric)):
+        return {}
+    means = np.array([[complete_mean(row, column, metric) for column in ends] for row in table.rows], dtype=float)
+    weights = blocks(list(ends), table.noises_apart).mean(axis=1)
+    if (shares := share_of_gap(means, np.array(list(ends.values())), weights, metric)) is None:
+        return {}
+    return {row: share for row, share in zip(table.rows, shares.tolist(), strict=True) if not math.isnan(share)}

@@ -1,23 +1,24 @@
 """Which differences are more than noise. With too little data, each test says so in place of a p-value.
 
 The tests over settings follow Demšar, "Statistical Comparisons of Classifiers over Multiple Data Sets", JMLR 7, 2006.
-A board's page repeats some of them for the settings that it shows, in `templates/statistics.js`.
+They need independent data sets, so they count each of a table's `blocks` once.
 """
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special, stats
 
 from pmlbench.arrays import Floats
 from pmlbench.report.board import Column, Row, Table
 from pmlbench.report.metrics import Metric
-from pmlbench.report.standings import TIE, complete_means, ranks_of, rising_ranks, summarise
+from pmlbench.report.standings import TIE, blocks, complete_means, mean_ranks, ranks_of, rising_ranks, summarise
 
 LEVEL = 0.05
 LEAST_SEEDS = 3
@@ -42,9 +43,25 @@ def overlap_in(table: Table, column: Column) -> float:
     return 0 if table.plain_t_test else fold_overlap(column.folds)
 
 
-def standard_error(differences: Floats, overlap: float = 0) -> float:
-    """Return the standard error of the mean of differences that are paired by seed."""
-    return float(differences.std(ddof=1)) * math.sqrt(1 / len(differences) + overlap)
+def standard_error(differences: Floats, overlap: float = 0) -> Floats:
+    """Return the standard error of the mean of differences [..., seeds], where NaN stands for a missing seed."""
+    counts = (~np.isnan(differences)).sum(axis=-1)
+    squares = np.nansum((differences - _mean(differences)[..., None]) ** 2, axis=-1)
+    return np.sqrt(squares / np.maximum(counts - 1, 1) * (1 / np.maximum(counts, 1) + overlap))
+
+
+def _mean(values: Floats) -> Floats:
+    """As `np.nanmean` along the last axis, which would warn where there is no value."""
+    return np.nansum(values, axis=-1) / np.maximum((~np.isnan(values)).sum(axis=-1), 1)
+
+
+def t_tests(gains: Floats, overlap: float) -> tuple[NDArray[np.str_], Floats]:
+    """Return the outcomes and p-values of two-sided t-tests of paired gains [..., seeds]. NaN is a missing seed."""
+    counts, means = (~np.isnan(gains)).sum(axis=-1), _mean(gains)
+    t = np.where(abs(means) < 1e-9, 0, abs(means) / np.maximum(standard_error(gains, overlap), 1e-12))
+    p_values = np.where(counts < LEAST_SEEDS, np.nan, 2 * special.stdtr(counts - 1, -t))
+    cases = {"too few seeds": counts < LEAST_SEEDS, "tie": p_values >= LEVEL, "win": means > 0}
+    return np.select(list(cases.values()), list(cases), "loss"), p_values
 
 
 def paired_test(
@@ -52,16 +69,23 @@ def paired_test(
 ) -> Paired:
     """A two-sided paired t-test over the seeds that both have."""
     differences = np.array([ours[seed] - theirs[seed] for seed in ours if seed in theirs])
-    if (count := len(differences)) < LEAST_SEEDS:
-        return Paired("too few seeds")
-    if np.ptp(differences) < 1e-9:  # the t statistic has no value
-        p_value = float(abs(differences[0]) < 1e-9)
-    else:
-        t = differences.mean() / standard_error(differences, overlap)
-        p_value = float(2 * special.stdtr(count - 1, -abs(t)))
-    if p_value >= LEVEL:
-        return Paired("tie", p_value)
-    return Paired("win" if (differences.mean() > 0) == higher_is_better else "loss", p_value)
+    outcome, p_value = t_tests(differences if higher_is_better else -differences, overlap)
+    return Paired(outcome.item(), None if np.isnan(p_value) else float(p_value))
+
+
+def column_tests(
+    table: Table, ours: Sequence[Row], theirs: Sequence[Row], column: Column, metric: Metric
+) -> tuple[NDArray[np.str_], Floats]:
+    """Return `cell_test` for all pairs at once, as outcomes and p-values [ours, theirs]. No figure is no outcome."""
+
+    def by_seed(row: Row) -> list[float]:
+        values = summary.by_seed if (summary := summarise(row, column, metric)) else {}
+        return [values.get(seed, np.nan) for seed in column.seeds]
+
+    first, second = np.array([*map(by_seed, ours)])[:, None], np.array([*map(by_seed, theirs)])
+    gains = first - second if metric.higher_is_better else second - first  # [ours, theirs, seeds]
+    outcomes, p_values = t_tests(gains, overlap_in(table, column))
+    return np.where(np.isnan(first).all(axis=-1) | np.isnan(second).all(axis=-1), "", outcomes), p_values
 
 
 def cell_test(table: Table, ours: Row, theirs: Row, column: Column, metric: Metric) -> Paired | None:
@@ -87,19 +111,28 @@ def win_tie_loss(counts: Counter[str]) -> str:
     return tally(counts) + (f", and too few seeds in {few}" if few else "")
 
 
-def signed_rank_test(differences: Sequence[float]) -> float:
-    """Return the exact two-sided p-value of Wilcoxon's test. Zeros are dropped, and equal sizes share a rank.
+def signed_rank_tests(differences: Floats) -> list[float]:
+    """Return the exact two-sided p-value of Wilcoxon's test for each row of differences [tests, blocks].
 
-    With ties, scipy's test is approximate or slow.
+    Zeros are dropped, and equal sizes share a rank. With ties, scipy's test is approximate or slow.
     """
-    values = np.array([value for value in differences if abs(value) > TIE])
-    ranks = (2 * rising_ranks(abs(values))).astype(int)  # doubled, so that shared ranks are whole
-    chances = np.zeros(1 + ranks.sum())  # of each sum of ranks, if signs are drawn at random
+    is_zero = abs(differences) <= TIE
+    ranks = rising_ranks(np.where(is_zero, -1, abs(differences)).T).T - is_zero.sum(axis=1, keepdims=True)
+    doubled = np.where(is_zero, 0, 2 * ranks).astype(int)  # so that shared ranks are whole
+    sums = np.minimum(*((doubled * side).sum(axis=1) for side in (differences > 0, differences < 0)))
+    tests = zip(np.sort(doubled, axis=1).tolist(), sums.tolist(), strict=True)
+    return [min(1.0, 2 * float(_chances_up_to(tuple(ordered))[smaller])) for ordered, smaller in tests]
+
+
+@lru_cache(maxsize=1024)
+def _chances_up_to(ranks: tuple[int, ...]) -> Floats:
+    """Return the chance that the positive ranks sum to at most 0, 1, 2 and so on, if signs are drawn at random."""
+    chances = np.zeros(1 + sum(ranks) // 2)
     chances[0] = 1
-    for rank in ranks:
-        chances = (chances + np.roll(chances, rank)) / 2
-    smaller = min(ranks[values > 0].sum(), ranks[values < 0].sum())
-    return min(1.0, 2 * float(chances[: smaller + 1].sum()))
+    for rank in filter(None, ranks):
+        chances[rank:] += chances[:-rank]
+        chances /= 2
+    return chances.cumsum()
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -108,12 +141,22 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted.clip(max=1).tolist()
 
 
-def possible_ranks(table: Table, ours: Row, rows: Sequence[Row], column: Column, metric: Metric) -> tuple[int, int]:
-    """Return the best and the worst rank among `rows` that paired tests with Holm's correction do not rule out."""
-    tests = [test for row in rows if row is not ours and (test := cell_test(table, ours, row, column, metric))]
-    p_values = holm([1 if test.p_value is None else test.p_value for test in tests])
-    found = Counter(test.verdict for test, p_value in zip(tests, p_values, strict=True) if p_value < LEVEL)
-    return 1 + found["loss"], len(rows) - found["win"]
+def possible_ranks(table: Table, rows: Sequence[Row], column: Column, metric: Metric) -> list[tuple[int, int]]:
+    """Return each row's best and worst rank that paired tests with Holm's correction do not rule out."""
+    ends = []
+    for place, (outcomes, p_values) in enumerate(zip(*column_tests(table, rows, rows, column, metric), strict=True)):
+        corrected = np.array(holm(np.nan_to_num(np.delete(p_values, place), nan=1).tolist()))
+        found = Counter(np.delete(outcomes, place)[corrected < LEVEL].tolist())
+        ends.append((1 + found["loss"], len(rows) - found["win"]))
+    return ends
+
+
+def block_name(table: Table) -> str:
+    """Name the things that the tests over a table's settings count."""
+    if table.noises_apart:
+        return "settings"
+    datasets = {column.dataset for column in table.columns}
+    return "data sets" if len(datasets) == len({column.family for column in table.columns}) else "families of data sets"
 
 
 def least_settings_for_holm(rivals: int) -> int:
@@ -121,24 +164,32 @@ def least_settings_for_holm(rivals: int) -> int:
     return 1 + math.floor(math.log2(2 * rivals / LEVEL))
 
 
-def against_rivals(table: Table, ours: Row, metric: Metric) -> dict[Row, float] | str:
-    """Return Wilcoxon's p-value over the settings for each complete rival, corrected for those rivals alone."""
-    means = complete_means(table, metric)
-    rivals = [row for row in means if row is not ours]
-    if ours not in means or not rivals:
+def wilcoxon_tests(table: Table, tested: Sequence[Row], metric: Metric) -> dict[Row, dict[Row, float]] | str:
+    """Return each tested row's p-value over the blocks against each complete rival, corrected for those alone."""
+    means, weights = complete_means(table, metric), blocks(table.columns, table.noises_apart)
+    if len(means) < 2 or not means.keys() >= set(tested):
         return "Wilcoxon's test needs results in every setting."
-    if len(table.columns) < (needed := least_settings_for_holm(len(rivals))):
-        return f"With this many rivals, Wilcoxon's test needs {needed} settings to find any difference."
-    p_values = [signed_rank_test(np.subtract(means[ours], means[row]).tolist()) for row in rivals]
-    return dict(zip(rivals, holm(p_values), strict=True))
+    if weights.shape[1] < (needed := least_settings_for_holm(len(means) - 1)):
+        return f"With this many rivals, Wilcoxon's test needs {needed} {block_name(table)} to find any difference."
+    p_values = {}
+    for ours in tested:
+        rivals = [row for row in means if row is not ours]
+        differences = (np.array(means[ours]) - [means[row] for row in rivals]) @ weights
+        p_values[ours] = dict(zip(rivals, holm(signed_rank_tests(differences)), strict=True))
+    return p_values
+
+
+def against_rivals(table: Table, ours: Row, metric: Metric) -> dict[Row, float] | str:
+    p_values = wilcoxon_tests(table, [ours], metric)
+    return p_values if isinstance(p_values, str) else p_values[ours]
 
 
 @dataclass(frozen=True, eq=False)
 class Friedman:
-    """Friedman's test of k methods over N settings, and the critical differences of their mean ranks."""
+    """Friedman's test of k methods over N blocks, and the critical differences of their mean ranks."""
 
     ranks: dict[Row, float]
-    settings: int
+    settings: int  # N
     p_value: float  # by χ², corrected for ties
 
     @property
@@ -178,14 +229,20 @@ def _studentised_range(methods: int) -> float:
 
 
 def friedman(table: Table, metric: Metric) -> Friedman | str:
-    means = complete_means(table, metric)
-    if len(means) < LEAST_METHODS or len(table.columns) < LEAST_SETTINGS:
+    """A block's ranks are the means over its settings, so the test's mean ranks are the table's.
+
+    Such means vary less than whole ranks. The p-value allows for that as it does for ties, and F_F and the critical
+    differences then err on the safe side.
+    """
+    means, weights = complete_means(table, metric), blocks(table.columns, table.noises_apart)
+    methods, count = len(means), weights.shape[1]
+    if methods < LEAST_METHODS or count < LEAST_SETTINGS:
         return (
-            f"Friedman's test needs {LEAST_METHODS} methods with results in each of {LEAST_SETTINGS} or more settings; "
-            f"this table has {len(means)} in {len(table.columns)}."
+            f"Friedman's test needs {LEAST_METHODS} methods with results in each of {LEAST_SETTINGS} or more "
+            f"{block_name(table)}; this table has {methods} in {count}."
         )
-    ranks = ranks_of(np.array(list(means.values())), metric)
-    if not np.ptp(ranks, axis=0).any():
-        return "All methods have the same results, so there is nothing for Friedman's test to find."
-    mean_ranks = dict(zip(means, ranks.mean(axis=1).tolist(), strict=True))
-    return Friedman(mean_ranks, len(table.columns), float(stats.friedmanchisquare(*ranks).pvalue))
+    centred = ranks_of(np.array(list(means.values())), metric) @ weights - (methods + 1) / 2  # [methods, blocks]
+    if abs(centred).max() < 1e-9:
+        return "All methods have the same ranks, so there is nothing for Friedman's test to find."
+    chi_square = (methods - 1) * (centred.sum(axis=1) ** 2).sum() / (centred**2).sum()
+    return Friedman(mean_ranks(table, metric), count, float(special.chdtrc(methods - 1, chi_square)))

@@ -9,9 +9,10 @@ import json
 import lzma
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from pmlbench.files import write_bytes
 from pmlbench.outputs import refuse_to_lose
@@ -19,38 +20,59 @@ from pmlbench.store.record import Bins, Entry, Record
 
 SUFFIX = ".jsonl.xz"
 _DIGITS = 6  # of a fraction; no rendering shows more
+# On records, this is twice as fast as the default preset, and the files are 1% larger.
+_XZ = {"id": lzma.FILTER_LZMA2, "mf": lzma.MF_HC4, "depth": 8, "nice_len": 32, "dict_size": 1 << 21}
 _NO_BINS = Bins(pairs=(), positives=(), sums=())
+# The runs in memory, by the lines that they were read from. A board that is rendered in place is read twice and then
+# written, and this spares parsing its runs again and serialising them.
+_READ: WeakValueDictionary[bytes, Entry] = WeakValueDictionary()
 
 
-def read_bundle(path: Path) -> list[dict[str, Any]]:
-    """Return the content of each run. Raise `ValueError` if the file is damaged or edited."""
-    return [*map(json.loads, _checked_lines(path))]
+def read_bundle(path: Path, load: Callable[[Any], Entry]) -> list[Entry]:
+    """Return what `load` makes of each run's content. Raise `ValueError` if the file is damaged or edited."""
+    return [_READ.get(line) or _READ.setdefault(line, load(json.loads(line))) for line in _checked_lines(path)]
 
 
-def bundles_in_the_way(folder: Path, entries: Sequence[Entry]) -> list[Path]:
-    """Return the files that `write_bundles` may not replace, and others that would add runs to `entries`."""
-    bundles, found = _lines(folder, entries), []
-    every_line = {line for lines in bundles.values() for line in lines}
-    for path in sorted(folder.glob(f"*{SUFFIX}")):
-        try:
-            lines = _checked_lines(path)
-        except (FileNotFoundError, IsADirectoryError, ValueError):
-            found.append(path)
-            continue
-        if path not in bundles:  # such as a copy under another name
-            found += [] if every_line.issuperset(lines) else [path]
-        elif path.is_symlink() and lines != bundles[path]:
-            found.append(path)
-    return found
+class Bundles:
+    """The bundles that hold exactly some runs, before they are written into `folder`."""
 
+    def __init__(self, folder: Path, entries: Iterable[Entry]) -> None:
+        self.folder, self.entries = folder, sorted(entries, key=_order)
+        known, by_stem = {id(entry): line for line, entry in _READ.items()}, defaultdict(list)
+        for entry in self.entries:
+            stem = re.sub("[^a-z0-9]+", "-", entry.spec.variant.method.lower())[:60].strip("-") or "method"
+            line = known.get(id(entry)) or json.dumps(content_of(entry), separators=(",", ":")).encode() + b"\n"
+            by_stem[stem].append(line)
+        self._lines = {folder / f"{stem}{SUFFIX}": lines for stem, lines in by_stem.items()}
 
-def write_bundles(folder: Path, entries: Sequence[Entry]) -> None:
-    """Make the bundles in `folder` hold exactly these runs. No file is deleted."""
-    refuse_to_lose(bundles_in_the_way(folder, entries))
-    for path, lines in _lines(folder, entries).items():
-        # Another version of xz may give other bytes for the same content, which git would store again.
-        if not path.exists() or _checked_lines(path) != lines:
-            write_bytes(path, lzma.compress(b"".join([*lines, _checksum_line(lines)])))
+    def obstacles(self) -> list[Path]:
+        """Return the files that `write` may not replace, and others that would add runs to these."""
+        return self._survey()[0]
+
+    def write(self) -> None:
+        """No file is deleted. One with the right runs stays, since another xz might give git other bytes to store."""
+        obstacles, finished = self._survey()
+        refuse_to_lose(obstacles)
+        for path, lines in self._lines.items():
+            if path not in finished:
+                write_bytes(path, lzma.compress(b"".join([*lines, _checksum_line(lines)]), filters=[_XZ]))
+
+    def _survey(self) -> tuple[list[Path], set[Path]]:
+        """Return the obstacles, and the bundles that hold their runs already."""
+        found, finished = [], set()
+        for path in sorted(self.folder.glob(f"*{SUFFIX}")):
+            try:
+                lines = _checked_lines(path)
+            except (FileNotFoundError, IsADirectoryError, ValueError):
+                found.append(path)
+                continue
+            if path not in self._lines:  # such as a copy under another name
+                found += [path] if set(lines).difference(*self._lines.values()) else []
+            elif lines == self._lines[path]:
+                finished.add(path)
+            elif path.is_symlink():
+                found.append(path)
+        return found, finished
 
 
 def content_of(entry: Entry) -> dict[str, Any]:
@@ -72,14 +94,6 @@ def abridged(record: Record) -> Record:
 
 def is_abridged(record: Record) -> bool:
     return not record.measured.class_ap
-
-
-def _lines(folder: Path, entries: Sequence[Entry]) -> dict[Path, list[bytes]]:
-    lines = defaultdict(list)
-    for entry in sorted(entries, key=_order):
-        stem = re.sub("[^a-z0-9]+", "-", entry.spec.variant.method.lower())[:60].strip("-") or "method"
-        lines[folder / f"{stem}{SUFFIX}"].append(json.dumps(content_of(entry), separators=(",", ":")).encode() + b"\n")
-    return dict(lines)
 
 
 def _checked_lines(path: Path) -> list[bytes]:

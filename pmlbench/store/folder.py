@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -106,10 +106,13 @@ class Store:
 
     def bundle(self, entries: Iterable[Entry]) -> None:
         """Make this a board whose bundles hold exactly these runs, and remove their records from the runs' folders."""
-        self.root, entries = self.path / BOARD_RECORDS, list(entries)
+        self.keep_bundles(bundles.Bundles(self.path / BOARD_RECORDS, entries))
+
+    def keep_bundles(self, made: bundles.Bundles) -> None:
+        self.root = made.folder
         with self.writing():
-            bundles.write_bundles(self.root, entries)
-            for run in {entry.spec.id for entry in entries} & {path.name for path in self.root.iterdir()}:
+            made.write()
+            for run in {entry.spec.id for entry in made.entries} & {path.name for path in self.root.iterdir()}:
                 for name in (RECORD, FAILURE):
                     self.file(run, name).unlink(missing_ok=True)
                 with suppress(OSError):  # it may hold a score file
@@ -234,8 +237,7 @@ class Store:
         entries: list[Entry] = []
         for path in sorted(self.root.glob(f"*{bundles.SUFFIX}")) if self.is_board else []:
             try:
-                runs = [_checked_format(content, path) for content in bundles.read_bundle(path)]
-                entries += [upgrade.load(Failure if "cause" in run else Record, run) for run in runs]
+                entries += bundles.read_bundle(path, partial(_load_bundled, path))
             except NewerFormatError:
                 raise
             except ValueError:
@@ -269,6 +271,10 @@ def _checked_format(content: Any, path: Path) -> dict[str, Any]:
     if found is None:
         raise ValueError("it names no format")
     return content
+
+
+def _load_bundled(path: Path, content: Any) -> Entry:
+    return upgrade.load(Failure if "cause" in _checked_format(content, path) else Record, content)
 
 
 def _parse(path: Path, kind: type[Kind]) -> Kind:

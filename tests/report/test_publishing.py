@@ -9,7 +9,8 @@ from markdown_it import MarkdownIt
 
 import pmlbench
 from pmlbench.report.board import tabulate_runs
-from pmlbench.report.plots import runs
+from pmlbench.report.metrics import MAP
+from pmlbench.report.plots import ranks, runs
 from pmlbench.report.plots.style import styles_of
 from pmlbench.report.render import Rendering, gather, write_board
 
@@ -41,11 +42,17 @@ def test_rendering_again_from_the_board_gives_the_same_bytes_without_torch(board
     assert files(Path("again")) == files(board)
     assert {path.name.split("-")[1] for path in board.glob("plots/*.pdf")} == {
         "noise",
-        "ranks",
         "reliability",
         "cost",
         "learning",
     }
+
+
+@pytest.mark.parametrize(("datasets", "drawn"), [("abc", False), ("abcdef", True)])
+def test_a_diagram_of_ranks_needs_six_data_sets_and_not_only_six_settings(datasets, drawn):
+    (table,) = tabulate_runs(study("xyz", datasets))
+
+    assert bool([*ranks.of_board(table, MAP)]) == drawn
 
 
 def test_names_stay_text_in_markdown(board):

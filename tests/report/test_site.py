@@ -56,12 +56,14 @@ def test_the_overall_ranking_has_the_gap_closed_and_leaves_references_out():
 
 
 def linked_pages():
-    """Return the text of each page of the site, and check that its links lead to files and to every other page."""
+    """Return the text of each page, and check its links. The front page leads to each, and each leads back."""
     pages = {path: path.read_text(encoding="utf-8") for path in Path("site").rglob("index.html")}
+    front = Path("site/index.html")
     for path, text in pages.items():
         links = {unquote(unescape(link).partition("#")[0]) for link in re.findall(r'<a href="([^"#][^"]*)"', text)}
         assert all((path.parent / link).is_file() for link in links)
-        assert {page.resolve() for page in pages if page != path} <= {(path.parent / link).resolve() for link in links}
+        wanted = pages.keys() if path == front else {front}
+        assert {page.resolve() for page in wanted - {path}} <= {(path.parent / link).resolve() for link in links}
     return pages
 
 
@@ -76,7 +78,7 @@ def test_a_site_names_and_links_its_boards_and_needs_no_torch():
     pages = linked_pages()
     assert not any("<i>100%" in text for text in pages.values())
     assert re.findall("<h1>(.*)</h1>", pages[Path("site/second/index.html")]) == ["Two &lt;b&gt;"]
-    assert ["Resized." in text for _, text in sorted(pages.items())] == [False, False, True]
+    assert ["Resized." in text for _, text in sorted(pages.items())] == [False, True, True]
     assert re.search('<th scope="row"><a [^>]*>(.*?)</a></th><td>(.*?)<', pages[Path("site/index.html")]).groups() == (
         "a",
         "1.0",

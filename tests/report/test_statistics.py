@@ -45,7 +45,7 @@ def test_with_too_few_seeds_and_settings_the_table_says_so():
     tests = layout.tests_table(table, MAP, None)
 
     assert [cell.text for cell in tests.rows[0]] == ["b", "too few seeds", "not tested"]
-    assert "6 or more settings" in tests.caption
+    assert "6 or more data sets" in tests.caption
 
 
 def consistent(settings, gains):
@@ -73,7 +73,7 @@ def test_wilcoxon_runs_only_where_it_could_find_a_difference(settings, shown):
     tests = layout.tests_table(consistent(settings, {"a": 2, "b": 1, "c": 0}), MAP, None)
 
     assert tests.rows[0][2].text == shown
-    assert ("needs 7 settings" in tests.caption) == (settings == 6)
+    assert ("needs 7 data sets" in tests.caption) == (settings == 6)
     assert "mAP" in tests.caption  # LaTeX prints no title
 
 
@@ -84,7 +84,7 @@ def test_the_signed_rank_test_is_scipys_over_every_choice_of_signs(differences):
         [np.sign(differences) * ranks], np.sum, permutation_type="samples", n_resamples=np.inf
     )
 
-    assert statistics.signed_rank_test([*differences, 0]) == pytest.approx(exact.pvalue)
+    assert statistics.signed_rank_tests(np.array([[*differences, 0]])) == pytest.approx([exact.pvalue])
 
 
 def test_equal_counts_of_errors_tie_though_each_seed_was_rounded():
@@ -93,7 +93,7 @@ def test_equal_counts_of_errors_tie_though_each_seed_was_rounded():
     (table,) = tabulate_runs(runs)
 
     assert {row.label: rank for row, rank in mean_ranks(table, MAP).items()} == {"a": 2.5, "b": 2.5, "c": 1}
-    assert statistics.signed_rank_test([1, -1.0001, 2, 0.0001]) == statistics.signed_rank_test([1, -1, 2])
+    assert statistics.signed_rank_tests(np.array([[1, -1.0001, 2, 0.0001], [1, -1, 2, 0]])) == [0.75, 0.75]
 
 
 def test_holm_by_hand():

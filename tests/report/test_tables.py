@@ -244,6 +244,14 @@ def test_seeds_in_different_precisions_are_marked_and_the_command_repeats_them()
     ]
 
 
+def test_a_command_repeats_the_precision_of_frozen_features():
+    run = record("a", 70)
+    data = run.origin.data.model_copy(update={"precision": "bfloat16"})
+    (table,) = tabulate_runs([run.model_copy(update={"origin": run.origin.model_copy(update={"data": data})})])
+
+    assert '"feature_precision":"bfloat16"' in command(table.rows[0].cells[table.columns[0]])
+
+
 def test_every_part_of_the_identity_has_a_column():
     run = changed(record("a", 70, scaling="unit"), "problem", folds=10)
     stored([changed(run, "protocol", scaling="auto", refit=True)])
@@ -270,13 +278,13 @@ def test_other_protocols_get_another_table_whose_heading_and_caption_say_so(valu
         assert sorted(words in describe(table).lower() for table in tables) == [False, True]
 
 
-def test_pooled_folds_and_the_official_split_are_separate_columns_and_the_caption_names_both():
+def test_pooled_folds_and_the_datas_own_split_are_separate_columns_and_the_caption_names_both():
     pooled = [changed(run, "problem", folds=2) for run in seeds("a", [70, 72], arguments=("--pool",))]
 
     result = ranking([record("a", 60), *pooled])
 
     assert texts(result)["a"][:2] == ["60.0", "71.0 ± 1.4"]
-    assert "official split for toy (toy); two-fold cross-validation over all rows, pooled for toy" in result.caption
+    assert "own split for toy (toy); two-fold cross-validation over all rows, pooled for toy" in result.caption
 
 
 def test_variants_that_differ_only_in_their_early_trials_get_a_row_each():

@@ -1,31 +1,33 @@
 """A board as one static page, which works from a file and with no network.
 
-The page carries each cell's seeds, and its script ranks and tests whatever the reader chooses to see.
+The page carries every figure, rank and test, and its script shows those that the reader chooses.
 """
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from scipy import stats
 
 from pmlbench.hyperparameters import show
-from pmlbench.report import captions, layout, statistics
+from pmlbench.report import captions, layout
 from pmlbench.report.about import About
 from pmlbench.report.board import Column, Row, Table
 from pmlbench.report.commands import command, why_no_command
-from pmlbench.report.datasets import datasets_of
-from pmlbench.report.metrics import METRICS, Metric, as_shown, calibrated_partner, is_measured, with_partners
+from pmlbench.report.datasets import caveats_of
+from pmlbench.report.metrics import METRICS, Metric, is_measured, with_partners
 from pmlbench.report.sections import Section
-from pmlbench.report.standings import TIE, floor_and_ceiling, status, summarise
-from pmlbench.report.writers import latex
+from pmlbench.report.standings import status, summarise
+from pmlbench.report.writers import page_latex
+from pmlbench.report.writers.views import Texts, Views
 from pmlbench.store.record import Record
 
 _TEMPLATES = Path(__file__).parent / "templates"
-_DIGITS = 4
+_DIGITS = 2  # of one seed's figure
+_COMMAND_PIECES = re.compile(r"(?= '?--recorded|,\"inputs\")")  # its middle piece is long, and the same along a row
 # The page offers these besides the metrics that were asked for.
 _OFFERED = (
     "map", "ece", "brier", "instance_ap", "ranking_loss", "one_error", "coverage", "hamming_loss", "micro_f1",
@@ -64,28 +66,21 @@ def page(
     reference: str | None,
 ) -> str:
     tables = [section.table for section in sections]
-    most_seeds = max(len(column.seeds) for table in tables for column in table.columns)
+    texts = Texts()
     data = {
-        "tables": [_table(table, metrics, published) for table in tables],
+        "name": re.sub(r"\W+", "-", about.title.lower()).strip("-") or "pmlbench",
+        "tables": [_table(table, metrics, about, texts, published, reference) for table in tables],
+        "texts": list(texts),
         "reference": reference,
-        "tests": {
-            "level": statistics.LEVEL,
-            "tie": TIE,
-            "leastSeeds": statistics.LEAST_SEEDS,
-            "leastMethods": statistics.LEAST_METHODS,
-            "leastSettings": statistics.LEAST_SETTINGS,
-            "criticalT": stats.t.isf(statistics.LEVEL / 2, range(1, most_seeds)).round(6).tolist(),  # from one degree
-        },
+        "podium": layout.PODIUM,
     }
-    text = json.dumps(data, ensure_ascii=False)
-    data["latex"] = {"opening": latex.OPENING, "fitted": latex.FITTED, "symbols": latex.symbols_for(text)}
-    of_data = [caveat for table in tables for dataset in datasets_of(table) for caveat in dataset.source.caveats]
+    data["latex"] = page_latex.templates_for(json.dumps(data, ensure_ascii=False))
     return (
         templates()
         .get_template("board.html")
         .render(
             about=about,
-            caveats=list(dict.fromkeys([*about.caveats, *of_data])),
+            caveats=list(dict.fromkeys([*about.caveats, *caveats_of(tables)])),
             sections=sections,
             files=files,
             navigation=navigation,
@@ -94,64 +89,54 @@ def page(
     )
 
 
-def _table(table: Table, asked: Sequence[Metric], published: bool) -> dict[str, Any]:
+def _table(
+    table: Table, asked: Sequence[Metric], about: About, texts: Texts, published: bool, reference: str | None
+) -> dict[str, Any]:
     offered = with_partners(table, [*asked, *(METRICS[key] for key in _OFFERED if is_measured(table, METRICS[key]))])
     sweeps = {
         row: f"{name} by {' and '.join(keys)}" for (name, keys), rows in layout.sweeps(table).items() for row in rows
     }
+    rows = [*table.rows, *sweeps]
+    views = Views(table, rows, reference, texts)
     return {
         "heading": captions.heading(table),
-        "test": captions.t_test_name(table),
-        "gap": {"ends": [row.label for row in floor_and_ceiling(table) or ()], "caption": captions.gap_sentence(table)},
-        "columns": [_column(table, column) for column in table.columns],
-        "metrics": [_metric(table, metric, published) for metric in offered],
-        "rows": [_row(table, row, offered) | {"sweep": sweeps.get(row)} for row in (*table.rows, *sweeps)],
+        "seedTests": layout.seed_tests_phrase(table),
+        "gapCaption": captions.gap_sentence(table),
+        "machines": captions.machines_sentence(table.rows),
+        "columns": [{"dataset": column.dataset, "noise": column.noise} for column in table.columns],
+        "choices": views.choices,
+        "views": views.extents(),
+        "metrics": [views.of(metric, published=published) for metric in offered],
+        "rows": [_row(table, row, offered, about, texts) | {"sweep": sweeps.get(row)} for row in rows],
     }
 
 
-def _column(table: Table, column: Column) -> dict[str, Any]:
-    overlap = statistics.overlap_in(table, column)
-    return {"dataset": column.dataset, "noise": column.noise, "seeds": len(column.seeds), "overlap": overlap}
-
-
-def _metric(table: Table, metric: Metric, published: bool) -> dict[str, Any]:
-    partner = calibrated_partner(table, as_shown(table, metric))
-    quoted = [layout.quoted_figures(column, metric) for column in table.columns] if published else []
-    return {
-        "key": metric.key,
-        "title": metric.title,
-        "unit": metric.unit,
-        "higher": metric.higher_is_better,
-        "partner": partner and partner.key,
-        "caption": captions.metric_caption(table, metric) + (f" {layout.quoted_sentence()}" if any(quoted) else ""),
-        "quoted": quoted,
-    }
-
-
-def _row(table: Table, row: Row, metrics: Sequence[Metric]) -> dict[str, Any]:
+def _row(table: Table, row: Row, metrics: Sequence[Metric], about: About, texts: Texts) -> dict[str, Any]:
     variant = row.variant
+    card = row.card.model_copy(update={"family": about.families.get(variant.method, row.card.family)})
     return {
         "label": row.label,
         "title": row.title,
         "ranked": row.ranked and not variant.sweep,
         "notes": captions.notes_of(row),
-        "card": row.card.model_dump(exclude={"bibtex", "footnotes"}, exclude_defaults=True),
+        "card": card.model_dump(exclude={"bibtex", "footnotes"}, exclude_defaults=True),
         "settings": [[key, show(value), variant.searched.get(key, "")] for key, value in variant.settings.items()],
         "earlyTrials": [*map(_assignments, variant.early_trials)],
         "machines": layout.machines(row),
-        "cells": [_cell(row, column, metrics) for column in table.columns],
+        "cells": [_cell(row, column, metrics, texts) for column in table.columns],
     }
 
 
-def _cell(row: Row, column: Column, metrics: Sequence[Metric]) -> dict[str, Any]:
+def _cell(row: Row, column: Column, metrics: Sequence[Metric], texts: Texts) -> dict[str, Any]:
     cell = row.cells[column]
     runs = cell.runs.values()
     by_seed = [summary.by_seed if (summary := summarise(row, column, metric)) else {} for metric in metrics]
     content = {
-        "status": status(row, column),
-        "runs": [[run.spec.seed, run.spec.id, _selected(row, run)] for run in runs],
-        "values": [[_rounded(values.get(seed)) for seed in cell.runs] for values in by_seed],  # by metric, then by run
-        "command": command(cell),
+        "missing": status(row, column) == "missing",
+        "runs": [[run.spec.seed, run.spec.id, texts[_selected(row, run)]] for run in runs],
+        "values": [[_rounded(one.get(seed)) for seed in cell.runs] for one in by_seed if runs],  # by metric and run
+        "notes": [texts[note] for note in captions.development_notes(row, [column])],
+        "command": [texts[piece] for piece in _COMMAND_PIECES.split(command(cell) or "") if piece],
         "whyNoCommand": why_no_command(cell),
         "warning": next((warning for run in runs for warning in run.warnings), None),
         "failures": list(dict.fromkeys(f"Seed {one.spec.seed}: {one.cause}" for one in cell.failures)),

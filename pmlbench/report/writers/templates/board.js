@@ -4,7 +4,6 @@ const part = (id) => document.getElementById(id);
 const address = () => new URLSearchParams(location.hash.slice(1));
 const fill = (parent, children) => parent.replaceChildren(...children.filter(Boolean));
 const choice = ([value, text]) => element("option", { value }, text);
-let downloadView;
 
 function go(changes) {
   const next = address();
@@ -13,11 +12,20 @@ function go(changes) {
 }
 
 function showResults(view, now) {
-  const sweeps = unique(view.rows.map((row) => row.sweep));
-  const tables = sweeps.map((sweep, index) => [figuresTable(view, sweep), index ? `sort${index}` : "sort"]).map(([table, name]) => [sorted(table, now.get(name)), name]);
-  const hint = element("p", { class: "caption" }, "Choose a method for its card, or a figure for its seeds and command. Arrow keys move inside a table.");
-  fill(part("results"), [...tables.flatMap(([table, name]) => [element("h2", null, table.title), ...tableElements(table, name, now, go)]), hint]);
-  downloadView = (suffix) => tables.length && download(tables[0][0], `pmlbench-${view.metric.key}`, suffix);
+  const tables = unique(view.rows.map((row) => row.sweep)).flatMap((sweep, index) => {
+    const name = index ? `sort${index}` : "sort";
+    const table = sorted(figuresTable(view, sweep), now.get(name));
+    const saving = ([suffix, text]) => [" ", element("button", { type: "button", onclick: () => download(table, view, suffix) }, text)];
+    const downloads = element("p", null, "Download this view:", ...[["tex", "LaTeX"], ["csv", "CSV"]].map(saving));
+    return [element("h2", null, table.title), table.lead && element("p", { class: "lead" }, table.lead), ...tableElements(table, name, now, go), downloads];
+  });
+  const hint = element("p", { class: "caption" }, "The words under a best figure say whether its lead over every rival is more than seed noise. Choose a method for its card, or a figure for its seeds and command. Arrow keys move inside a table.");
+  fill(part("results"), [...tables, hint]);
+}
+
+// A table scrolls sideways in a box of its own, so CSS alone cannot hold its headings at the top of the window.
+function holdHeadings() {
+  for (const box of document.querySelectorAll(".figures")) box.style.setProperty("--top", `${Math.max(0, -box.getBoundingClientRect().top)}px`);
 }
 
 function showTests(view, now) {
@@ -37,16 +45,20 @@ function showPlots(view) {
     const fits = plot.dataset.dataset ? view.columns.some((column) => column.dataset === plot.dataset.dataset) : isWhole;
     plot.hidden = plot.dataset.table !== table || !fits;
   }
-  const others = drawn.some((plot) => !plot.hidden) && element("h2", null, "Plots of every method on these data sets");
-  fill(part("plots"), [element("h2", null, "Accuracy and cost in this view"), element("div", { class: "charts" }, chartElements(view)), others]);
+  const others = drawn.some((plot) => !plot.hidden) && element("h2", null, "Plots on these data sets");
+  const machines = view.table.machines && element("p", { class: "caption" }, view.table.machines);
+  fill(part("plots"), [element("h2", null, "Accuracy and cost in this view"), element("div", { class: "charts" }, chartElements(view)), machines, others]);
 }
 
 function showDetails(view, now) {
   const row = view.table.rows.find((one) => one.label === now.get("method"));
   const column = view.table.columns.find((one) => `${one.dataset} ${one.noise}` === now.get("column"));
   const close = element("button", { type: "button", onclick: closeDetails }, "Close");
-  part("details").hidden = !row;
-  fill(part("details"), row ? [close, ...(column ? cellElements(view, row, column) : cardElements(row))] : []);
+  const [panel, item] = [part("details"), `${now.get("method")} ${now.get("column")}`];
+  panel.hidden = !row;
+  fill(panel, row ? [close, ...(column ? cellElements(view, row, column) : cardElements(row))] : []);
+  if (panel.dataset.item !== item) panel.scrollTo(0, 0);
+  panel.dataset.item = item;
 }
 
 function closeDetails() {
@@ -69,6 +81,7 @@ function show() {
   showPlots(view);
   showDetails(view, now);
   document.querySelectorAll(".figures").forEach((box, index) => box.scrollTo(...(scrolled[index] ?? [0, 0])));
+  holdHeadings();
   const target = part(focused);
   target?.focus({ preventScroll: true });
   if (target?.hasAttribute("aria-current")) {
@@ -78,7 +91,6 @@ function show() {
 }
 
 part("choices").onchange = ({ target }) => go({ [target.name]: target.value });
-for (const button of document.querySelectorAll("[data-download]")) button.onclick = () => downloadView(button.dataset.download);
 for (const link of document.querySelectorAll("[data-jump]")) {
   link.onclick = (event) => {
     event.preventDefault(); // the link's fragment would replace the view's
@@ -87,5 +99,6 @@ for (const link of document.querySelectorAll("[data-jump]")) {
   };
 }
 addEventListener("keydown", (event) => event.key === "Escape" && !part("details").hidden && closeDetails());
+addEventListener("scroll", holdHeadings, { passive: true });
 addEventListener("hashchange", show);
 show();

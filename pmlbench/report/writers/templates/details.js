@@ -42,12 +42,15 @@ function cardElements(row) {
 }
 
 function cellElements(view, row, column) {
-  const { runs = [], command, whyNoCommand, warning, failures } = cellOf(view, row, column);
+  const { runs = [], values, whyNoCommand, warning, failures, ...cell } = row.cells[column.index];
+  const [command, notes] = [cell.command, cell.notes].map((indices) => textsOf(indices).join(""));
+  const [leader, , lead] = view.metric.leads[column.index] ?? [];
   const metrics = view.table.metrics.filter((one) => [view.metric.key, view.metric.partner].includes(one.key));
-  const values = (seed) => metrics.map((metric) => seedsOf(view, row, column, metric).get(seed)?.toFixed(2) ?? "n/a");
-  const lines = runs.map(([seed, run, selected]) => [seed, ...values(seed), [selected || "the first trial", element("br"), element("code", null, run)]]);
+  const figures = (run) => metrics.map((metric) => values[view.table.metrics.indexOf(metric)][run]?.toFixed(2) ?? "n/a");
+  const lines = runs.map(([seed, name, selected], run) => [seed, ...figures(run), [board.texts[selected] || "the first trial", element("br"), element("code", null, name)]]);
   return [
     element("h2", null, `${row.title} on ${column.dataset}, ${column.noise}`),
+    element("p", null, leader === row.index ? lead : notes),
     plainTable(["Seed", ...metrics.map((metric) => metric.title), "Selected settings, and run"], lines),
     list("ul", failures),
     warning && element("p", null, `Warning: ${warning}`),

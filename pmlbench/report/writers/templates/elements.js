@@ -21,13 +21,13 @@ function tableElements(table, name, address, go) {
     return element("th", { scope: "col", "aria-sort": order }, button(index, () => go({ [name]: next }), column.heading));
   });
   const cellElement = (row, column, index) => {
-    const { text, marks, opens, emphasis } = column.cell(row);
+    const { text, marks, opens, emphasis, words } = column.cell(row);
     const content = opens ? button(`${index} ${row.label}`, () => go({ column: "", ...opens }), text) : text;
     if (opens && opens.method === address.get("method") && (opens.column ?? null) === address.get("column")) {
       content.setAttribute("aria-current", "true");
     }
     const attributes = { scope: index ? null : "row", class: emphasis };
-    return element(index ? "td" : "th", attributes, content, marks?.length > 0 && element("sup", null, ` ${marks}`));
+    return element(index ? "td" : "th", attributes, content, marks?.length > 0 && element("sup", null, ` ${marks}`), words && element("small", null, words));
   };
   const lines = table.rows.map((row) =>
     element("tr", { class: row.ranked || row.sweep ? null : "unranked" }, table.columns.map((column, index) => cellElement(row, column, index))),
@@ -67,13 +67,12 @@ function dotChart(title, points, text, scale = (value) => value) {
 }
 
 function chartElements(view) {
-  const { means, meanRanks, order } = standingsOf(view, view.metric);
-  const points = (value) => order.filter((row) => meanRanks.has(row)).map((row) => [row.label, value(row)]).filter(([, x]) => Number.isFinite(x));
-  const time = view.table.metrics.find((metric) => metric.key === "seconds");
-  const seconds = (row) => Math.exp(mean(view.columns.map((one) => Math.log(Math.max(completeMean(view, row, one, time), 0.001)))));
+  const { metric, table } = view;
+  const points = (value) => view.rows.map((row) => [row.label, value(row)]).filter(([, x]) => Number.isFinite(x));
+  const seconds = (row) => standingOf(view, metric, row).length > 0 && table.views[view.number].seconds[row.index];
   return [
-    dotChart("Mean rank", points((row) => meanRanks.get(row)), (rank) => fixed(rank, 2)),
-    dotChart(`${view.metric.title} (${view.metric.unit}), mean`, points((row) => mean(means.get(row))), fixed),
-    time && dotChart("Training time (s), geometric mean", points(seconds), (value) => `${+value.toPrecision(2)}`, Math.log),
+    dotChart("Mean rank", points((row) => standingOf(view, metric, row)[1]), (rank) => rank.toFixed(2)),
+    dotChart(`${metric.title} (${metric.unit}), mean`, points((row) => standingOf(view, metric, row)[2]), (mean) => mean.toFixed(1)),
+    dotChart("Training time (s), geometric mean", points(seconds), String, Math.log),
   ];
 }

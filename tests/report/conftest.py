@@ -1,0 +1,19 @@
+import pytest
+from playwright.sync_api import sync_playwright
+
+
+@pytest.fixture(scope="module")
+def browser(program):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    """A page with no network, which must raise no error and miss no file."""
+    page, trouble = browser.new_page(offline=True, permissions=["clipboard-read", "clipboard-write"]), []
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("requestfailed", lambda request: trouble.append(request.url))
+    yield page
+    page.close()
+    assert trouble == []
