@@ -10,6 +10,8 @@ import torch
 from pmlbench.data.images import ImageArray
 from pmlbench.deep import features
 from pmlbench.deep.backbones import Backbone, load_backbone
+from pmlbench.deep.inputs import TokenRows
+from pmlbench.deep.token_scaling import token_scaler
 from pmlbench.errors import InputError
 
 CPU = torch.device("cpu")
@@ -93,3 +95,13 @@ def test_a_name_from_hugging_face_gets_timms_name_suggested(given, suggested):
 def test_a_hugging_face_model_with_no_relative_in_timm_is_an_unknown_backbone():
     with pytest.raises(InputError, match=r"unknown backbone.*give a timm name"):
         load_backbone("google-bert/bert-base-uncased", None, "backbone")
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (50, -300), (0.01, 0.2)])
+def test_scaled_tokens_do_not_depend_on_the_backbones_scale_or_mean(scale, shift):
+    tokens = np.float32([[[0, 0], [2, 0]], [[4, 8], [10, 8]]])  # pooled, (1, 0) and (7, 8) lie 5 from their mean (4, 4)
+    given = scale * tokens + shift
+
+    scaled = token_scaler(TokenRows(given), 10)(torch.tensor(given))
+
+    np.testing.assert_allclose(scaled, 2 * (tokens - 4) + 6 / np.sqrt(2), atol=1e-4)
