@@ -21,14 +21,11 @@ from pmlbench.blocks.encoders import one_token
 from pmlbench.blocks.forward_correction import Evidence
 from pmlbench.blocks.link import Link
 from pmlbench.blocks.losses import weighted_bce
-from pmlbench.blocks.row_space import RowSpace
 from pmlbench.blocks.types import Auto, Count, Floats, NonNegative, Positive, Track
 
 from .rounds import Head, Solution, solve
 
 _SOLVER_KEYS = ("rounds", "multiplier", "competition", "coupling", "rate_per_label")
-# Up to this size, sparse rows are padded exactly as dense ones. Beyond it, their coordinates count as the features.
-_MOST_EXACT_ENTRIES = 2**26
 
 
 @pmlbench.register("pml-em")
@@ -41,7 +38,7 @@ class PMLEM(pmlbench.DeepMethod):
     card = pmlbench.Card(
         title="pml-em",
         link="https://arxiv.org/abs/1609.03683",
-        cost="O(nm² + ndm + folds·m³), where m = min(n, d)",
+        cost="O(ndm + folds·m³), where m = min(n, d); on large sparse features, linear in their entries and in C",
         checked="scikit-learn's ridge regression, hand arithmetic, and data with known noise rates",
         citation='The loss is from Patrini, Rozza, Menon, Nock and Qu, "Making Deep Neural Networks Robust to Label '
         "Noise: a Loss Correction Approach\", CVPR 2017. The rest is this project's own",
@@ -66,7 +63,7 @@ class PMLEM(pmlbench.DeepMethod):
         "coupling": pmlbench.LogUniform(0.2, 1.5),
     }
 
-    accepts_sparse = True
+    accepts_sparse = judges_sparse = True
 
     rounds: Count = 3  # of EM; the first fits the candidates themselves
     folds: Annotated[int, Ge(2)] = 5
@@ -113,8 +110,7 @@ class PMLEM(pmlbench.DeepMethod):
         return Head(UnitRows(task.token_width), link)
 
     def setup(self, task: pmlbench.Task) -> None:
-        is_wide = issparse(task.features) and len(task.candidates) < task.token_width and not self.settings_.standardize
-        self.state_.wide_features = task.features if is_wide else None
+        self.state_.sparse_rows = task.features if issparse(task.features) and not self.settings_.standardize else None
         self.state_.groups = task.groups
         self.state_.posteriors = task.candidates.clone()
 
@@ -130,17 +126,11 @@ class PMLEM(pmlbench.DeepMethod):
     def _start(self, epoch: pmlbench.Epoch) -> None:
         candidates = epoch.candidates.cpu()
         folds = random_folds(len(candidates), self.settings_.folds, self.settings_.random_state, self.state_.groups)
-        if (wide := self.state_.wide_features) is None:
-            solution = self.cross_fit(epoch.features(), candidates, folds)
-            head = solution.head
-        else:
-            space, settings = RowSpace(wide), {key: getattr(self.settings_, key) for key in _SOLVER_KEYS}
-            width = wide.shape[1] if wide.shape[0] * wide.shape[1] <= _MOST_EXACT_ENTRIES else None
-            solution = solve(space.coordinates, Evidence(candidates), folds, width=width, **settings)
-            head = solution.head.on_features(space)
+        rows, self.state_.sparse_rows = self.state_.sparse_rows, None
+        solution = self.cross_fit(epoch.features() if rows is None else rows, candidates, folds)
         self.state_.posteriors.copy_(solution.posteriors)
         if isinstance(self.model_.head, Head):
-            self.model_.head.load_state_dict(head.to(self.state_.posteriors.device).state_dict())
+            self.model_.head.load_state_dict(solution.head.to(self.state_.posteriors.device).state_dict())
         epoch.report(solution.logits.sigmoid(), solution.posteriors)
         self.log(noise_rate=solution.rates.mean(), noise_rates=solution.rates)
 
@@ -148,16 +138,10 @@ class PMLEM(pmlbench.DeepMethod):
         # The targets stay as cross-fitting left them, so the network cannot confirm what it has memorised.
         return weighted_bce(output.logits, self.state_.posteriors[batch.rows])
 
-    def cross_fit(
-        self,
-        features: torch.Tensor,
-        candidates: torch.Tensor,
-        folds: torch.Tensor,
-        verdicts: torch.Tensor | None = None,
-    ) -> Solution:
-        """Solve on the CPU, given each row's fold [n]. `verdicts` [n, C] is 1 or 0 where known, and NaN elsewhere."""
+    def cross_fit(self, features: Any, candidates: torch.Tensor, folds: torch.Tensor) -> Solution:
+        """Solve on the CPU, given each row's fold [n]."""
         settings = self.resolve("tabular")
-        return solve(features, Evidence(candidates, verdicts), folds, **{key: settings[key] for key in _SOLVER_KEYS})
+        return solve(features, Evidence(candidates), folds, **{key: settings[key] for key in _SOLVER_KEYS})
 
     @property
     def noise_rates_(self) -> Floats:

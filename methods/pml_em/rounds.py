@@ -1,6 +1,7 @@
 """Cross-fitted expectation-maximisation on fixed features."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import nn
@@ -10,7 +11,6 @@ from pmlbench.blocks.cross_fitting import CrossFit, FoldRidges, UnitRows
 from pmlbench.blocks.devices import full_precision
 from pmlbench.blocks.forward_correction import Evidence, Rates
 from pmlbench.blocks.link import Link
-from pmlbench.blocks.row_space import RowSpace
 
 
 class Head(nn.Module):
@@ -26,16 +26,6 @@ class Head(nn.Module):
         with full_precision(tokens.device):
             return pmlbench.Output(logits=self.link(self.linear(self.rows(tokens.float().mean(dim=1)))), tokens=tokens)
 
-    def on_features(self, space: RowSpace) -> "Head":
-        """Return the head that does on features what this one does on their coordinates."""
-        rows = UnitRows(len(space.mean))
-        rows.mean, rows.padding = space.mean, self.rows.padding
-        head = Head(rows, self.link)
-        head.linear.load_state_dict(
-            {"weight": space.to_features(self.linear.weight.detach().T).T, "bias": self.linear.bias}
-        )
-        return head
-
 
 @dataclass(frozen=True)
 class Solution(CrossFit):
@@ -43,7 +33,7 @@ class Solution(CrossFit):
 
 
 def solve(
-    features: torch.Tensor,
+    features: Any,
     evidence: Evidence,
     folds: torch.Tensor,
     *,
@@ -52,15 +42,11 @@ def solve(
     competition: bool,
     coupling: float,
     rate_per_label: bool,
-    width: int | None = None,
 ) -> Solution:
-    """Run EM once without each fold. The runs share a link and rates, which only ever see scores out of fold.
-
-    `width` counts the features, where `features` are only their coordinates.
-    """
-    rows = UnitRows(features.shape[1]).fit(features, width)
+    """Run EM once without each fold. The runs share a link and rates, which only ever see scores out of fold."""
+    rows = UnitRows(features.shape[1]).fit(features)
     ridges, candidates = FoldRidges(rows(features), folds), evidence.candidates
-    targets = evidence.first_targets()
+    targets = candidates
     strength = multiplier * ridges.best_strength(targets)
     ridges.use(strength)
     for number in range(rounds):
@@ -75,6 +61,8 @@ def solve(
             rates.requires_grad_(False)
             # Candidates hold the signal scaled by 1 − ρ, and posteriors hold all of it.
             ridges.use(strength * float(1 - rates().mean()) ** 2)
+        if number == rounds - 1:
+            break
         targets = scores
         for block in link.blocks(len(candidates)):
             targets[:, block] = evidence.of_rows(block).posteriors(link(scores[:, block]), rates())

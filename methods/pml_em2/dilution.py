@@ -10,7 +10,7 @@ import torch
 
 _EXPONENTS = torch.arange(-10, 31, dtype=torch.float64) / 20
 _LEAST_CHANCE = 0.01  # a regression's score is clipped to this, and to 1 less this, to have log-odds
-_SETTLED = 1000  # log-odds beyond this belong to a pair that is no candidate, or that has a verdict
+_ABSENT = -1000  # log-odds below this belong to a pair that is no candidate
 _WIDEST_SHIFT, _BISECTIONS, _TINY = 30.0, 20, 1e-9
 
 
@@ -42,10 +42,9 @@ def thinned(logits: torch.Tensor, chances: torch.Tensor, alpha: float) -> torch.
     """
     if alpha == 0:
         return logits.sigmoid()
-    is_settled = logits.abs() > _SETTLED
-    expected, certain = logits.sigmoid().sum(dim=1, keepdim=True), (logits > _SETTLED).sum(dim=1, keepdim=True)
-    total = certain + (expected - certain) * expected.clamp(min=1) ** -alpha
-    logits = logits.where(is_settled, torch.lerp(logits, chances.logit(_LEAST_CHANCE), alpha))
+    expected = logits.sigmoid().sum(dim=1, keepdim=True)
+    total = expected * expected.clamp(min=1) ** -alpha
+    logits = logits.where(logits < _ABSENT, torch.lerp(logits, chances.logit(_LEAST_CHANCE), alpha))
     low, high = torch.full_like(total, -_WIDEST_SHIFT), torch.full_like(total, _WIDEST_SHIFT)
     for _ in range(_BISECTIONS):
         shift = (low + high) / 2

@@ -1,4 +1,4 @@
-"""Kernel ridge regression on landmark rows (Nyström's approximation), with leave-one-out scores in closed form."""
+"""Ridge regressions with held-out scores: with a Gaussian kernel on landmark rows (Nyström), or with a linear one."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,16 +7,19 @@ import numpy as np
 import torch
 from sklearn.utils import gen_batches
 
+from pmlbench.blocks.cross_fitting import FoldRidges, random_folds
 from pmlbench.blocks.gram import decompose_in_place
-from pmlbench.blocks.kernels import gaussian_kernel, scaled
+from pmlbench.blocks.kernels import kernel_matrix, scaled
 from pmlbench.blocks.least_squares import held_out_residuals, leave_one_out_errors
+from pmlbench.blocks.linear_kernel import LinearKernel
+from pmlbench.blocks.operators import multiply
 from pmlbench.blocks.reuse import Tensors, fingerprint, reused
 from pmlbench.blocks.types import Floats
 
-_BLOCK_ROWS = 1024
+_BLOCK_ROWS, _SCORED_ROWS = 1024, 4096
 _JITTER = 1e-3  # on the kernel's diagonal of 1; it lets repeated rows be landmarks, and float32 hold the features
 _STRENGTHS = 2.0 ** torch.arange(-4, 9)  # for a kernel whose diagonal is 1
-_LEAST_SLACK = 1e-5
+_LEAST_SLACK, _FOLDS = 1e-5, 5
 
 
 @dataclass(frozen=True)
@@ -28,24 +31,15 @@ class Kernel:
     scale: Floats
     gamma: float
 
+    def matrix(self, features: Any, dtype: Any) -> torch.Tensor:
+        """Return the kernel [n, m]."""
+        rows, landmarks = (scaled(one, self.shift, self.scale) for one in (features, self.landmarks))
+        return torch.from_numpy(kernel_matrix(rows, landmarks, self.gamma, dtype))
+
     def times(self, features: Any, M: torch.Tensor) -> torch.Tensor:
         """Return the kernel [n, m] times M [m, k], in float32."""
-        landmarks, result = scaled(self.landmarks, self.shift, self.scale), torch.empty(features.shape[0], M.shape[1])
-        for rows in gen_batches(len(result), _BLOCK_ROWS):
-            block = gaussian_kernel(scaled(features[rows], self.shift, self.scale), landmarks, self.gamma)
-            result[rows] = torch.from_numpy(block).to(M.dtype) @ M
-        return result
-
-    def embed(self, features: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        """Return rows Z [n, m] whose inner products are the kernel, and the M for which Z = `times(features, M)`."""
-        landmarks = scaled(self.landmarks, self.shift, self.scale)
-        K = torch.from_numpy(gaussian_kernel(landmarks, landmarks, self.gamma))
-        K.diagonal().add_(_JITTER)
-        L = torch.linalg.cholesky(K).float()
-        M = torch.linalg.solve_triangular(L.T, torch.eye(len(L)), upper=True)
-        if features is self.landmarks:
-            return L - _JITTER * M, M  # it equals (LLᵀ − jitter·I)M, and spares a second kernel
-        return self.times(features, M), M
+        blocks = gen_batches(features.shape[0], _SCORED_ROWS)
+        return torch.vstack([self.matrix(features[rows], np.float64) @ M.double() for rows in blocks]).float()
 
 
 @dataclass(frozen=True)
@@ -55,7 +49,7 @@ class Regression:
     weights: torch.Tensor
     bias: torch.Tensor
 
-    def scores(self, kernel: Kernel, features: Any) -> torch.Tensor:
+    def scores(self, kernel: Kernel | LinearKernel, features: Any) -> torch.Tensor:
         return kernel.times(features, self.weights) + self.bias
 
 
@@ -66,19 +60,25 @@ class KernelRidges:
     """
 
     def __init__(self, kernel: Kernel, features: Any, groups: Any = None) -> None:
-        self._groups = groups
+        self._groups, self._leverages = groups, dict[float, torch.Tensor]()
 
         def decompose() -> Tensors:
-            Z, M = kernel.embed(features)
+            K = kernel.matrix(kernel.landmarks, np.float64)
+            K.diagonal().add_(_JITTER)
+            L, Z = torch.linalg.cholesky(K).float(), kernel.matrix(features, np.float32)
+            # Z = kernel·L⁻ᵀ. It is made and rotated in place, as it is most of a fit's memory.
+            for block in Z.split(_BLOCK_ROWS):
+                block[:] = torch.linalg.solve_triangular(L, block.T, upper=False).T
             mean = Z.mean(dim=0)
-            e, E = decompose_in_place(Z.sub_(mean).T @ Z)
-            for block in Z.split(_BLOCK_ROWS):  # in place, as Z is most of a fit's memory
-                block[:, : len(e)] = block @ E
-            return Z[:, : len(e)], e, M @ E, mean @ E
+            centred = Z.sub_(mean).numpy()
+            e, E = decompose_in_place(torch.from_numpy(centred.T @ centred))  # NumPy computes one half of it
+            for block in Z.split(_BLOCK_ROWS):
+                block[:, : len(e)] = multiply(block, E)
+            return Z[:, : len(e)], e, L, E, mean @ E
 
         arrays = features, kernel.landmarks, np.stack([kernel.shift, kernel.scale])
         key = "landmark kernel", kernel.gamma, *map(fingerprint, arrays)
-        self._Z, self._e, self._to_landmarks, self._mean = reused(key, decompose)
+        self._Z, self._e, self._L, self._E, self._mean = reused(key, decompose, copy=False)
 
     def best_strength(self, T: torch.Tensor) -> float:
         """Return the λ with the least squared leave-one-out error."""
@@ -90,10 +90,27 @@ class KernelRidges:
         """Return each row's score [n, C] from the regression without its group, and the regression on all rows."""
         T, inverses = T - T.mean(dim=0), 1 / (self._e + strength)
         W = inverses[:, None] * (self._Z.T @ T)
-        regression = Regression(self._to_landmarks.double() @ W.double(), -self._mean @ W)
+        regression = Regression(torch.linalg.solve_triangular(self._L.T, self._E @ W, upper=True), -self._mean @ W)
         if self._groups is not None:
             return T - held_out_residuals(self._Z, T - self._Z @ W, inverses, True, self._groups), regression
-        leverages = torch.empty(len(T), 1)  # filled in place: a list of small results would pin each freed block
-        for rows in gen_batches(len(T), _BLOCK_ROWS):
-            leverages[rows, 0] = self._Z[rows].square() @ inverses + 1 / len(T)
+        if (leverages := self._leverages.get(strength)) is None:
+            # Filled in place: a list of small results would pin each freed block.
+            leverages = self._leverages[strength] = torch.empty(len(T), 1)
+            for rows in gen_batches(len(T), _BLOCK_ROWS):
+                leverages[rows, 0] = self._Z[rows].square() @ inverses + 1 / len(T)
         return (self._Z @ W - leverages * T) / (1 - leverages).clamp(min=_LEAST_SLACK), regression
+
+
+class LinearRidges:
+    """`KernelRidges` for the linear kernel. Scores are out of fold, and the regression is the mean of the folds'."""
+
+    def __init__(self, kernel: LinearKernel, features: Any, seed: int, groups: Any = None) -> None:
+        self._ridges = FoldRidges(kernel.rows(features), random_folds(features.shape[0], _FOLDS, seed, groups))
+
+    def best_strength(self, T: torch.Tensor) -> float:
+        return self._ridges.best_strength(T)
+
+    def fit(self, T: torch.Tensor, strength: float) -> tuple[torch.Tensor, Regression]:
+        self._ridges.use(strength)
+        scores, W = self._ridges.held_out(T)
+        return scores, Regression(W, -self._ridges.mean @ W)

@@ -1,16 +1,18 @@
 """The model of the noise: a false label becomes a candidate with probability ρ, so P(candidate) = p + ρ(1 − p)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import nn
 from torch.nn.functional import logsigmoid
 
+from pmlbench.arrays import Floats
 from pmlbench.blocks.cross_fitting import candidates_among_least_likely
 
 _IMPOSSIBLE = -1e4  # a log-probability that keeps gradients finite
 _COMMON_SPREAD = 0.5  # prior deviation of the common rate's log-odds around its first estimate
-_LEAST_VARIANCE = 1e-4
+_LEAST_VARIANCE, _TINY = 1e-4, 1e-6
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,6 @@ class Evidence:
     """What is known of each pair [n, C]."""
 
     candidates: torch.Tensor  # 0 or 1
-    verdicts: torch.Tensor | None = None  # 1 or 0 where a person has decided, and NaN elsewhere
 
     def log_likelihood(self, logits: torch.Tensor, rates: torch.Tensor) -> torch.Tensor:
         """Forward correction: the log-probability of each pair's evidence, summed over true and false."""
@@ -30,28 +31,17 @@ class Evidence:
         return self.posterior_logits(logits, rates).sigmoid()
 
     def posterior_logits(self, logits: torch.Tensor, rates: torch.Tensor) -> torch.Tensor:
-        """The log-odds of `posteriors`. A pair that is settled has thousands, of either sign."""
+        """The log-odds of `posteriors`. A pair that is no candidate has minus thousands."""
         if_true, if_false = self._log_probabilities(rates)
         return logits + (if_true - if_false)
 
-    def first_targets(self) -> torch.Tensor:
-        """The candidates, with each verdict in its pair's place."""
-        if self.verdicts is None:
-            return self.candidates
-        return self.candidates.where(self.verdicts.isnan(), self.verdicts)
-
     def of_rows(self, rows: torch.Tensor | slice) -> "Evidence":
         """What is known of some rows."""
-        return Evidence(self.candidates[rows], None if self.verdicts is None else self.verdicts[rows])
+        return Evidence(self.candidates[rows])
 
     def _log_probabilities(self, rates: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         offered = self.candidates == 1
-        if_true, if_false = ~offered * _IMPOSSIBLE, rates.where(offered, 1 - rates).log()
-        if self.verdicts is None:
-            return if_true, if_false
-        return if_true.masked_fill(self.verdicts == 0, _IMPOSSIBLE), if_false.masked_fill(
-            self.verdicts == 1, _IMPOSSIBLE
-        )
+        return ~offered * _IMPOSSIBLE, rates.where(offered, 1 - rates).log()
 
 
 class Rates(nn.Module):
@@ -72,3 +62,12 @@ class Rates(nn.Module):
 
     def forward(self) -> torch.Tensor:
         return (self.start + _COMMON_SPREAD * self.common + self.spread * self.own).sigmoid()
+
+    def gradients(self, by_log_odds: Floats) -> list[Any]:
+        """Return a function's derivatives by `common` and `own`, given those [C] by each rate's log-odds."""
+        return [_COMMON_SPREAD * by_log_odds.sum(), float(self.spread) * by_log_odds]
+
+
+def mean_rates(candidates: torch.Tensor, posteriors: torch.Tensor) -> torch.Tensor:
+    """Return the expected share [C] of each label's absences in which it is a candidate."""
+    return (candidates * (1 - posteriors)).sum(dim=0) / (1 - posteriors).sum(dim=0).clamp(min=_TINY)

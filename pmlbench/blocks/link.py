@@ -1,22 +1,21 @@
 """The link: from a row's regression scores to the log-odds that each of its labels is true."""
 
-from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 import torch
+from scipy.optimize import minimize
 from torch import nn
-from torch.nn.functional import binary_cross_entropy_with_logits
-from torch.utils.checkpoint import checkpoint
 
+from pmlbench.arrays import Floats
 from pmlbench.blocks.forward_correction import Evidence, Rates
+from pmlbench.blocks.likelihoods import CorrectedLikelihood, Likelihood, TargetLikelihood, by_label
 
 # The priors' centres and deviations, set on the development data.
 _SLOPE, _SLOPE_SPREAD, _BIAS, _BIAS_SPREAD, _COMPETITION_SPREAD = 1.5, 0.3, -2.0, 1.5, 0.5
 _OTHER_LABELS = 0.05  # the mass of labels outside the set, which keeps a logarithm finite
-_ITERATIONS, _TINY = 30, 1e-9
+_ITERATIONS, _SETTLED, _TINY = 30, 1e-6, 1e-9
 _MOST_PAIRED_LABELS, _RANK, _BLOCK_ROWS = 1024, 32, 128  # a rank of 256 scored no better on delicious
-
-_Likelihood = Callable[[torch.Tensor, slice], torch.Tensor]  # of some rows, given their logits
 
 
 class Link(nn.Module):
@@ -81,50 +80,75 @@ class Link(nn.Module):
 
     def fit(self, scores: torch.Tensor, evidence: Evidence, rates: Rates) -> None:
         """Maximise the posterior on out-of-fold scores [n, C], with any parameters of `rates` that are not frozen."""
-        self._maximise(
-            scores,
-            lambda logits, rows: evidence.of_rows(rows).log_likelihood(logits, rates()).sum(),
-            rates.parameters(),
-        )
+        self._maximise(scores, CorrectedLikelihood(evidence, rates))
 
     def fit_targets(self, scores: torch.Tensor, targets: torch.Tensor) -> None:
         """Maximise the posterior on out-of-fold scores [n, C], given each pair's chance of being true."""
-        self._maximise(
-            scores, lambda logits, rows: -binary_cross_entropy_with_logits(logits, targets[rows], reduction="sum"), ()
-        )
+        self._maximise(scores, TargetLikelihood(targets))
 
-    def _log_likelihood(self, scores: torch.Tensor, of_rows: _Likelihood) -> torch.Tensor:
-        if not self.is_low_rank:
-            return of_rows(self(scores, centre=True), slice(None))
-
-        # The same, a block of rows at a time, so that the backward pass holds one block's intermediate results.
-        def total(term: Callable[[slice], torch.Tensor]) -> torch.Tensor:
-            blocks = self.blocks(len(scores))
-            return torch.stack([checkpoint(term, rows, use_reentrant=False) for rows in blocks]).sum(dim=0)
-
-        sums = total(lambda rows: torch.stack([part.sum(dim=0) for part in self._uncorrected(scores[rows])[1:]]))
-        self.mean_probabilities, self.mean_rivalry = sums / len(scores)
-        return total(lambda rows: of_rows(self(scores[rows]), rows))
-
-    def _maximise(self, scores: torch.Tensor, of_rows: _Likelihood, others: Iterable[nn.Parameter]) -> None:
-        self.scale = scores.std(correction=0).clamp(min=_TINY)
+    def _maximise(self, scores: torch.Tensor, likelihood: Likelihood) -> None:
+        self.requires_grad_(False).scale = scores.std(correction=0).clamp(min=_TINY)
         if self.is_low_rank:
-            with torch.random.fork_rng(devices=[]), torch.no_grad():
+            with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)
                 found = torch.pca_lowrank(self._uncorrected(scores)[1], min(_RANK, *scores.shape))[2]
                 self.coupling[0, : found.shape[1]] = found.T
-        parameters = [item for item in (*self.parameters(), *others) if item.requires_grad]
-        optimizer = torch.optim.LBFGS(parameters, max_iter=_ITERATIONS, line_search_fn="strong_wolfe")
+        *own, coupling = self._fitted()
+        own.append(coupling[1] if self.is_low_rank else coupling)  # U has no prior, and stays
+        parameters = [item.detach().numpy().reshape(-1) for item in (*own, *likelihood.parameters)]  # views
+        columns, ends = by_label(scores), np.cumsum([item.size for item in parameters])
 
-        def free(item: torch.Tensor) -> torch.Tensor:
-            return item[1] if item is self.coupling and self.is_low_rank else item  # U has no prior, and stays
+        def assign(values: Floats) -> None:
+            for item, end in zip(parameters, ends, strict=True):
+                item[:] = values[end - item.size : end]
 
-        def objective() -> torch.Tensor:
-            optimizer.zero_grad()
-            likelihood = self._log_likelihood(scores, of_rows)
-            loss = (sum(free(item).square().sum() for item in parameters) / 2 - likelihood) / len(scores)
-            loss.backward()
-            return loss
+        def objective(values: Floats) -> tuple[float, Floats]:
+            assign(values)
+            value, gradients = self._log_likelihood(columns, likelihood)
+            return (values @ values / 2 - value) / len(scores), (values - np.hstack(gradients)) / len(scores)
 
-        optimizer.step(objective)
-        self.requires_grad_(False)(scores, centre=True)
+        options = {"maxiter": _ITERATIONS, "maxcor": _ITERATIONS, "ftol": _SETTLED, "gtol": 0}
+        assign(minimize(objective, np.hstack(parameters), jac=True, method="L-BFGS-B", options=options).x)
+        self(scores, centre=True)
+
+    def _fitted(self) -> tuple[torch.Tensor, ...]:
+        return self.slope, self.own_slopes, self.bias, self.own_biases, self.competition, self.coupling
+
+    def _log_likelihood(self, scores: Floats, likelihood: Likelihood) -> tuple[float, list[Any]]:
+        """Return the log-likelihood of `forward` with `centre`, and its gradient, for scores [C, n].
+
+        It equals what autograd gives, in a fifth of the time.
+        """
+        slope, own_slopes, bias, own_biases, competition, coupling = (item.numpy() for item in self._fitted())
+        kappa, mean = self._competition_spread * competition, np.full(scores.shape[1], 1 / scores.shape[1], np.float32)
+        scaled = scores * (_SLOPE / float(self.scale) * np.exp(slope + _SLOPE_SPREAD * own_slopes))[:, None]
+        logits = scaled + (_BIAS + bias + _BIAS_SPREAD * own_biases)[:, None]
+        probabilities = torch.from_numpy(logits).sigmoid().numpy()
+        others = probabilities.sum(axis=0) + np.float32(_OTHER_LABELS) - probabilities
+        rivalry, coupled = np.log(others), self._coupling_spread * coupling
+        if self.is_low_rank:
+            U, V = coupling[0], coupled[1]
+            diagonal, components = np.einsum("rc,rc->c", U, V)[:, None], U @ probabilities
+            corrections = V.T @ components - diagonal * probabilities
+        else:
+            np.fill_diagonal(coupled, 0)
+            corrections = coupled.T @ probabilities
+        corrections += kappa * rivalry
+        logits += corrections
+        logits -= (corrections @ mean)[:, None]
+
+        value, by_logit, further = likelihood(logits)  # from here on, by_x is the derivative by x
+        by_correction = np.subtract(by_logit, (by_logit @ mean)[:, None], out=corrections)
+        by_others = np.divide(by_correction, others, out=others)
+        if self.is_low_rank:
+            by_coupling = components @ by_correction.T - U * np.einsum("cn,cn->c", by_correction, probabilities)
+            by_probability = U.T @ (V @ by_correction) - diagonal * by_correction
+        else:
+            by_coupling, by_probability = probabilities @ by_correction.T, coupled @ by_correction
+            np.fill_diagonal(by_coupling, 0)
+        by_probability += kappa * (by_others.sum(axis=0) - by_others)
+        by_logit += by_probability * probabilities * (1 - probabilities)
+        by_slope, by_bias = np.vecdot(by_logit, scaled), by_logit.sum(axis=1)
+        by_competition = self._competition_spread * np.vdot(by_correction, rivalry)
+        by_own = by_slope.sum(), _SLOPE_SPREAD * by_slope, by_bias.sum(), _BIAS_SPREAD * by_bias, by_competition
+        return value, [*by_own, self._coupling_spread * by_coupling.ravel(), *further]

@@ -9,7 +9,6 @@ import torch
 from scipy import sparse
 
 import pmlbench
-from pmlbench.blocks.row_space import RowSpace
 from pmlbench.deep import sparse_layer
 from pmlbench.deep.inputs import SparseRows
 from pmlbench.deep.sparse_layer import SparseLinear
@@ -130,15 +129,6 @@ def test_an_audit_gives_the_same_probabilities(wide, monkeypatch):
 
     # Not equal: the padding of `UnitRows` is 8 / columns of a row's squared length, and there are 150 and not 300.
     assert np.abs(kept - dense).mean() < 0.04
-
-
-def test_a_row_space_keeps_inner_products_even_of_repeated_rows(wide):
-    rows = wide[0][[0, 0, *range(30)]]
-    centred, space = rows - rows.mean(axis=0), RowSpace(sparse.csr_array(rows))
-    weights = torch.randn(32, 2, generator=torch.Generator().manual_seed(0))
-
-    np.testing.assert_allclose(space.coordinates @ space.coordinates.T, centred @ centred.T, atol=1e-4)
-    np.testing.assert_allclose(centred @ space.to_features(weights).numpy(), space.coordinates @ weights, atol=0.01)
 
 
 HUGE = """

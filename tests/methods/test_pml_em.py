@@ -27,14 +27,6 @@ def test_the_likelihood_and_the_posterior_are_forward_corrections():
     np.testing.assert_allclose(evidence.posteriors(logits, rates), [[0.25 / 0.55, 0]], rtol=1e-6)
 
 
-def test_a_verdict_settles_a_candidate():
-    logits, rates = torch.full((1, 3), 0.25).logit(), torch.full((3,), 0.4)
-    evidence = Evidence(torch.ones(1, 3), torch.tensor([[1, 0, np.nan]]))
-
-    np.testing.assert_allclose(evidence.log_likelihood(logits, rates).exp(), [[0.25, 0.3, 0.55]], rtol=1e-6)
-    np.testing.assert_allclose(evidence.posteriors(logits, rates), [[1, 0, 0.25 / 0.55]], rtol=1e-6)
-
-
 @pytest.mark.parametrize("width", [4, 30])
 def test_each_folds_scores_are_scikit_learns_without_that_fold_and_that_row(width):
     draws = np.random.default_rng(0)

@@ -70,16 +70,14 @@ def test_sets_of_one_size_show_no_dilution():
     assert exponent(torch.tensor([[1.0, 2, 0], [0, 3, 5]]), torch.tensor([[1.0, 1, 0], [0, 1, 1]])) == 0
 
 
-def test_a_rows_mass_is_thinned_and_its_verdicts_stand():
-    candidates = torch.tensor([[1.0, 1, 1, 1, 0], [1, 0, 0, 0, 0], [1, 1, 1, 1, 1], [0, 0, 0, 0, 0]])
-    verdicts = torch.full((4, 5), np.nan)
-    verdicts[2, :3] = torch.tensor([1.0, 1, 0])
-    logits = Evidence(candidates, verdicts).posterior_logits(torch.zeros(4, 5), torch.full((5,), 1e-6))
+def test_a_rows_mass_is_thinned():
+    candidates = torch.tensor([[1.0, 1, 1, 1, 0], [1, 0, 0, 0, 0], [0, 0, 0, 0, 0]])
+    logits = Evidence(candidates).posterior_logits(torch.zeros(3, 5), torch.full((5,), 1e-6))
 
-    posteriors = thinned(logits, torch.full((4, 5), 0.5), alpha=0.5)
+    posteriors = thinned(logits, torch.full((3, 5), 0.5), alpha=0.5)
 
     # Four sure candidates become √4 true labels, and a lone one stays.
-    expected = [[0.5, 0.5, 0.5, 0.5, 0], [1, 0, 0, 0, 0], [1, 1, 0, 0.5, 0.5], [0, 0, 0, 0, 0]]
+    expected = [[0.5, 0.5, 0.5, 0.5, 0], [1, 0, 0, 0, 0], [0, 0, 0, 0, 0]]
     np.testing.assert_allclose(posteriors, expected, atol=1e-3)
 
 
