@@ -22,7 +22,7 @@ ProperFraction = Annotated[float, Ge(0), Lt(1)]
 Track = Literal["finetune", "frozen", "tabular"]
 Scaling = Literal["auto", "standard", "min-max", "unit", "none"]
 # What a backbone's tokens have as their mean: that of its last map, or what its head pools, such as a class token.
-Pooling = Literal["mean", "head"]
+Pooling = Literal["mean", "head", "both"]
 Normalization = Literal["backbone", "none"]
 Precision = Literal["float32", "bfloat16", "float16"]
 OptimizerName = Literal["adam", "adamw", "sgd"]

@@ -78,7 +78,7 @@ def prepare(
         validation=validation,
         groups=groups[train],
         label_names=data.label_names,
-        preprocessing=partial(_reader, loader, ref, protocol, form, torch.device(device)),
+        preprocessing=partial(fitted_reader, loader, ref, protocol, form, torch.device(device)),
     )
     return split, Truth(
         test_rows=test,
@@ -89,7 +89,7 @@ def prepare(
     )
 
 
-def _reader(
+def fitted_reader(
     loader: Loader, ref: DataRef, protocol: Protocol, form: Form, device: torch.device, rows: Indices
 ) -> Reader:
     """Return what turns rows of the data set into inputs. Scaling and TF-IDF are fitted on `rows`."""

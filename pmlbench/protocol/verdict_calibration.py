@@ -15,7 +15,7 @@ from pmlbench.protocol.newton import Expansion, Prior, likeliest
 from pmlbench.protocol.posthoc import Calibration, Standardized, fit_to_truth, fits_better
 
 # Of the bias, the standardised score and the logarithm of the row's number of candidates.
-_BIAS, _SCORE, _SIZE = Prior(0, 3, spread=0.7), Prior(0.7, 0.5), Prior(-0.5, 1)
+_BIAS, _SCORE, _SIZE = Prior(0, 3, spread=1), Prior(0.7, 0.5), Prior(-0.5, 1)
 
 
 def calibrate_by_verdicts(

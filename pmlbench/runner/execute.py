@@ -19,13 +19,13 @@ from pmlbench.blocks.devices import choose_device, fastest_precision
 from pmlbench.blocks.seeding import seeded
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.images import Images
-from pmlbench.data.texts import Texts
 from pmlbench.deep.method import DeepMethod
 from pmlbench.digests import digest_binary
 from pmlbench.errors import InputError, TrainingError
 from pmlbench.method import Method, asks_for_verdicts
+from pmlbench.problem.kept import is_kept, prepare_run
 from pmlbench.problem.loader import Loader
-from pmlbench.problem.prepare import Form, prepare
+from pmlbench.problem.prepare import Form
 from pmlbench.problem.ref import DataRef
 from pmlbench.protocol.checking import as_given, unseen, verdicts_of
 from pmlbench.protocol.predictions import Predictions
@@ -75,11 +75,16 @@ def attempt(job: Job, execution: Execution, device: str, loader: Loader) -> str 
 
 def load_ahead(job: Job, loader: Loader) -> None:
     """Load and digest what runs share, so that each fork of this process need not."""
-    source_digest(methods.get(job.spec.variant.method))  # which notes the code that this process has
+    source_digest(method := methods.get(job.spec.variant.method))  # which notes the code that this process has
     data = loader.dataset(job.data)
     _ = data.digest, groups_of(data, job.spec.problem)
-    if isinstance(data.inputs, Texts) and job.spec.protocol.text_features is None:
-        _ = data.inputs.counts
+    if is_kept(job.spec):  # without the noise, which may start threads that a fork would lack
+        problem = job.spec.problem.model_copy(update={"noise": "given" if data.labels is None else "none"})
+        spec = job.spec.model_copy(update={"problem": problem})
+        split, truth = prepare_run(loader, job.data, spec, Form.of(method), torch.device("cpu"))
+        for rows in (split.rows[split.fit], split.rows[split.validation], truth.test_rows):
+            if len(rows):
+                split.reader(rows)
     StandardScaler().fit([[0.0]])  # scikit-learn's first fit reads the entry points of every installed package
 
 
@@ -97,7 +102,7 @@ def _execute(
     _check_unchanged(job, method, loader)
     reuse.keep_for((spec.problem, spec.protocol.model_dump(exclude={"verdicts"}), spec.seed))  # the runs of one split
     usage.start_measuring_memory(device)  # a worker's first run is not charged for loading the data set
-    split, truth = prepare(loader, job.data, spec.problem, spec.protocol, spec.seed, Form.of(type(method)), offered)
+    split, truth = prepare_run(loader, job.data, spec, Form.of(type(method)), offered)
     inputs = split.inputs(split.fit)
     width = getattr(inputs, "row_shape", None) or inputs.shape
     if reason := method.declines(

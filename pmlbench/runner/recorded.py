@@ -46,7 +46,11 @@ def as_recorded(suite: Suite, text: str, jobs: Sequence[Job]) -> list[Job]:
                     f"if no flag was changed, use the pmlbench that made the runs. Otherwise {_CURE}."
                 )
             given = recorded_settings(spec, fixed[job.data.dataset])
-            repeated.append(job.model_copy(update={"spec": spec, "given": given, "warm_up": None}))
+            data, published = (
+                one.model_copy(update={"precision": recorded.feature_precision}) for one in (job.data, job.origin.data)
+            )
+            changes = {"data": data, "origin": job.origin.model_copy(update={"data": published})}
+            repeated.append(job.model_copy(update=changes | {"spec": spec, "given": given, "warm_up": None}))
     for name in {job.spec.problem.dataset for job in repeated if not recorded.has_inputs_of(job.spec)}:
         logger.warning(
             "%s has other data or weights here than the recorded runs had, so yours will not join them.", name

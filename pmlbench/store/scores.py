@@ -1,6 +1,8 @@
 """A run's score file, and the figures that follow from it."""
 
 import io
+import zipfile
+import zlib
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Self
@@ -23,6 +25,7 @@ from pmlbench.store.record import Bins, Measurements, Rows
 
 _DIGITS = 10  # beyond these, sums differ between processors
 _MOST_FIT_PAIRS = 2**20  # that a score file keeps whole
+_SAMPLE_BYTES, _WORTH_PACKING = 4096, 0.85
 _CLIPPED = "clipped"  # in a file, the prefixes of the probabilities that are their scores clipped to [0, 1]
 
 
@@ -154,7 +157,10 @@ class Scores:
                 del arrays[f"{prefix}probabilities"]
             # Other programs read the test rows' from the file.
             arrays.setdefault("probabilities", self.probabilities.astype(np.float32))
-        np.savez_compressed(buffer, **arrays)
+        with zipfile.ZipFile(buffer, "w") as file:  # as `np.savez_compressed`, which takes longer than many a fit
+            for name, array in arrays.items():
+                np.save(content := io.BytesIO(), array, allow_pickle=False)
+                _add_packed(file, f"{name}.npy", content.getvalue())
         return buffer.getvalue()
 
     @property
@@ -189,6 +195,13 @@ class Scores:
             return None
         absent = self.train_labels == 0
         return round(float(self.train_candidates[absent].sum() / max(absent.sum(), 1)), _DIGITS)
+
+
+def _add_packed(file: zipfile.ZipFile, name: str, content: bytes) -> None:
+    """Pack at the fastest level, and only where a sample shrinks. Most scores are nearly random bytes."""
+    sample = content[len(content) // 2 :][:_SAMPLE_BYTES]
+    shrinks = len(zlib.compress(sample, 1)) < _WORTH_PACKING * len(sample)
+    file.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED if shrinks else zipfile.ZIP_STORED, 1)
 
 
 def rounded(metrics: dict[str, float]) -> dict[str, float]:

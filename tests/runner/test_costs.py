@@ -16,6 +16,7 @@ import torch
 import pmlbench
 from pmlbench.data.sources import DataOptions, load_dataset
 from pmlbench.deep import checkpoints
+from pmlbench.problem import kept
 from pmlbench.problem.loader import Loader
 from pmlbench.runner import estimates, usage
 from pmlbench.runner.caches import build_caches
@@ -133,3 +134,35 @@ def test_a_dry_run_counts_starting_up_epochs_and_features_that_are_not_cached(mo
     assert warm == pytest.approx(7 + 2 * (0.2 + 2 * 1.25))
     # Each image has 4 patches of 8 × 8 × 3 pixels for 256 filters, at two operations a weight.
     assert cold - warm == pytest.approx(len(load_dataset("digits", DataOptions())) * 4 * 192 * 256 * 2 / 1e8)
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize("kind", ["table", "texts"])
+def test_the_runs_of_a_seed_share_their_noise_and_inputs_but_cannot_change_them(kind, table_file, monkeypatch):
+    lines = [f"word{row % 7} and word{row % 5} in row {row},{row % 2},{row % 3 % 2}" for row in range(40)]
+    Path("texts.csv").write_text("\n".join(["text,a,b", *lines]))
+    data = {"dataset": table_file} if kind == "table" else {"dataset": "texts.csv", "text": "text", "labels": "a,b"}
+    seen, made = [], []
+    for name in ("prepare", "fitted_reader"):
+        step = getattr(kept, name)
+        monkeypatch.setattr(kept, name, lambda *given, step=step: made.append(step) or step(*given))
+
+    @pmlbench.register("vandal")
+    class Vandal(pmlbench.Method):
+        accepts_sparse = True
+
+        def fit(self, features, candidates):
+            seen.append((abs(features).sum(), candidates.sum()))
+            features *= 0
+            candidates *= 0
+            self.labels_ = candidates.shape[1]
+            return self
+
+        def decision_function(self, features):
+            return np.zeros((features.shape[0], self.labels_))
+
+    pmlbench.run(**data, method="vandal", noise="uniform:0.3", seeds=2, trials=3)
+
+    assert seen == [seen[0]] * 3 + [seen[3]] * 3
+    assert seen[0] != seen[3]
+    assert len(made) == 4
