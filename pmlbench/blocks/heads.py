@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import nn
@@ -10,12 +10,13 @@ from torch.nn import functional as fn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from pmlbench.blocks.devices import full_precision
-from pmlbench.blocks.layers import Dropout
+from pmlbench.blocks.layers import Dropout, Linear
 
 HeadName = Literal["linear", "decoder", "ml-decoder"]  # the heads of this module
 
 ATTENTION_HEADS = 8
 DROPOUT = 0.1
+_FEW_TOKENS = 16  # as tables and frozen features have
 # All but cuDNN's, which may round the dropout rate to a multiple of 1/16 (pytorch#174245).
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -64,8 +65,8 @@ class DecoderLayer(nn.Module):
 
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
-        self.query, self.key, self.value, self.merge = (nn.Linear(width, width) for _ in range(4))
-        self.expand, self.contract = nn.Linear(width, hidden), nn.Linear(hidden, width)
+        self.query, self.key, self.value, self.merge = (Linear(width, width) for _ in range(4))
+        self.expand, self.contract = Linear(width, hidden), Linear(hidden, width)
         self.norm1, self.norm2, self.norm3 = (nn.LayerNorm(width) for _ in range(3))
         self.dropout = Dropout(DROPOUT)
         # As `nn.MultiheadAttention` starts: Xavier over its three stacked projections, and no bias.
@@ -78,14 +79,36 @@ class DecoderLayer(nn.Module):
     def forward(self, queries: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
         # The queries do not depend on the instance, so they are normalised and projected once a batch.
         queries = self.norm1(queries + self.dropout(queries))  # [G, D]
+        is_small = memory.is_cpu and memory.shape[1] <= _FEW_TOKENS
+        read = (self._read_few_tokens if is_small else self._read)(self.query(queries), memory)
+        states = self.norm2(queries + self.dropout(read))  # [B, G, D]
+        return self.norm3(states + self.dropout(self.contract(self.dropout(self.expand(states).relu()))))
+
+    def _read(self, queries: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
         read = _attend(
-            _split_heads(self.query(queries)).expand(len(memory), -1, -1, -1),
+            _split_heads(queries).expand(len(memory), -1, -1, -1),
             _split_heads(self.key(memory)),
             _split_heads(self.value(memory)),
             dropout=self.dropout.p if self.training else 0,
         )
-        states = self.norm2(queries + self.dropout(self.merge(read.transpose(1, 2).flatten(2))))  # [B, G, D]
-        return self.norm3(states + self.dropout(self.contract(self.dropout(self.expand(states).relu()))))
+        return self.merge(read.transpose(1, 2).flatten(2))
+
+    def _read_few_tokens(self, queries: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
+        """Equals `_read`, with the same random draws. A CPU is slow at its tiny product for each row and head.
+
+        Here `merge` acts on the values, so that one product for each row sums over both heads and tokens.
+        """
+        rows, tokens, width = memory.shape
+        memory = memory.transpose(0, 1).reshape(-1, width)  # [T·B, D]
+        queries = _split_heads(queries) / math.sqrt(width / ATTENTION_HEADS)  # [8, G, D/8]
+        scores = _split_heads(self.key(memory)) @ queries.mT
+        shares = scores.float().unflatten(1, (tokens, rows)).softmax(dim=1)  # [8, T, B, G]
+        if self.training:
+            kept = fn.dropout(torch.ones(rows, ATTENTION_HEADS, shares.shape[-1], tokens), self.dropout.p)
+            shares = shares * kept.permute(1, 3, 0, 2)
+        values = _split_heads(self.value(memory)) @ _split_heads(self.merge.weight).mT  # [8, T·B, D]
+        read = shares.flatten(0, 1).permute(1, 2, 0) @ values.view(-1, rows, width).transpose(0, 1)
+        return read + self.merge.bias.to(read.dtype)
 
 
 def _attend(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, dropout: float) -> torch.Tensor:
@@ -109,7 +132,7 @@ class DecoderHead(nn.Module):
     def __init__(self, token_width: int, classes: int, width: int, hidden: int) -> None:
         super().__init__()
         self.register_buffer("queries", torch.randn(classes, width))
-        self.embed_tokens, self.embed_queries = nn.Linear(token_width, width), nn.Linear(width, width)
+        self.embed_tokens, self.embed_queries = Linear(token_width, width), Linear(width, width)
         self.layer = DecoderLayer(width, hidden)
         self.weight = nn.Parameter(torch.randn(classes, width) * math.sqrt(2 / (width + classes)))
         self.bias = nn.Parameter(torch.zeros(classes))
@@ -129,7 +152,7 @@ class GroupDecoderHead(nn.Module):
         groups = min(classes, groups)
         size = math.ceil(classes / groups)
         self.register_buffer("queries", torch.randn(groups, width))
-        self.embed_tokens = nn.Linear(token_width, width)
+        self.embed_tokens = Linear(token_width, width)
         self.layer = DecoderLayer(width, hidden)
         self.weight = nn.Parameter(torch.randn(groups, width, size) * math.sqrt(2 / (size * (width + groups))))
         self.bias = nn.Parameter(torch.zeros(classes))
@@ -139,3 +162,14 @@ class GroupDecoderHead(nn.Module):
         with full_precision(tokens.device):
             logits = torch.einsum("bgd,gds->bgs", states, self.weight).flatten(1)  # [B, G × size]
         return Output(logits=logits[:, : len(self.bias)] + self.bias, tokens=tokens)
+
+
+@torch.no_grad()
+def start_at_prior(head: nn.Module, candidates: torch.Tensor) -> None:
+    """Set the bias of one of this module's heads to the log-odds of each label's candidates [n, C].
+
+    From a random start, many steps go to learning those odds. Any other head, or one of other outputs, is left alone.
+    """
+    last: Any = head.linear if type(head) is LinearHead else head
+    if type(head) in (LinearHead, DecoderHead, GroupDecoderHead) and last.bias.shape == candidates.shape[1:]:
+        last.bias.copy_(((candidates.sum(dim=0) + 1) / (len(candidates) + 2)).logit())

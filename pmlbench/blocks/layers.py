@@ -1,9 +1,58 @@
 """Layers for encoders and heads."""
 
+from typing import Any
+
 import torch
 from torch import nn
 
 _LEVELS = 2**16
+_HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+_FEWEST_PRODUCTS = 2**22  # in a matrix product; a smaller one does not repay oneDNN's start
+
+
+class Linear(nn.Linear):
+    """`nn.Linear`, computed by `linear`."""
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        """Return xWᵀ + b."""
+        return linear(values, self.weight, self.bias)
+
+
+def linear(values: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+    """Return xWᵀ + b as torch's `linear` does, but by oneDNN for a large product in float32 on a CPU with AVX-512.
+
+    torch would take MKL, which has half the speed on AMD's processors.
+    """
+    if torch.compiler.is_compiling() or not _suits_onednn(values, weight):
+        return nn.functional.linear(values, weight, bias)
+    return _OneDnnLinear.apply(values.flatten(end_dim=-2), weight, bias).unflatten(0, values.shape[:-1])
+
+
+def _suits_onednn(values: torch.Tensor, weight: torch.Tensor) -> bool:
+    is_large = values.ndim > 1 and values.numel() * len(weight) >= _FEWEST_PRODUCTS
+    is_plain = values.is_cpu and values.layout == torch.strided and values.dtype == weight.dtype == torch.float32
+    is_transformed = torch.is_autocast_enabled("cpu") or torch._C._are_functorch_transforms_active()
+    return _HAS_ONEDNN and is_large and is_plain and not is_transformed
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, values: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+        context.save_for_backward(values, weight)
+        weight = weight if weight.T.is_contiguous() else weight.contiguous()  # other strides get a very slow kernel
+        return torch.ops.mkldnn._linear_pointwise(values, weight, bias, "none", [], "")
+
+    @staticmethod
+    def backward(context: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        (values, weight), (gradient,), wanted = context.saved_tensors, gradients, context.needs_input_grad
+        of_values = linear(gradient, weight.T) if wanted[0] else None
+        if not wanted[1]:
+            of_weight = None
+        elif weight.is_contiguous():  # laid out as the weight is, or torch would copy it
+            of_weight = linear(gradient.T, values.T)
+        else:
+            of_weight = linear(values.T, gradient.T).T
+        return of_values, of_weight, gradient.sum(dim=0) if wanted[2] else None
 
 
 class Dropout(nn.Dropout):
