@@ -19,8 +19,8 @@ def shared_defaults(head: str, track: Track) -> dict[str, Any]:
 def recipe(track: Track) -> dict[str, Any]:
     """Return what "auto" stands for where a method's `defaults` are silent."""
     if track != "tabular":
-        return image_recipe(track)
-    return {"batch_size": 32, "head_lr": None, "warm_start": False, "freeze_batch_norm": False}
+        return {"feature_length": None} | image_recipe(track)
+    return {"feature_length": None, "batch_size": 32, "head_lr": None, "warm_start": False, "freeze_batch_norm": False}
 
 
 def _for_tables(head: str) -> dict[str, Any]:

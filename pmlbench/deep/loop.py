@@ -17,7 +17,7 @@ from pmlbench.deep.batches import cut, loaded, logits_of
 from pmlbench.deep.hooks import Phase, View
 from pmlbench.deep.inputs import as_inputs
 from pmlbench.deep.optimization import flushed_denormals, rate_factor
-from pmlbench.deep.stepping import Stepper
+from pmlbench.deep.stepping import Stepper, encoder_of
 from pmlbench.errors import TrainingError
 from pmlbench.monitor import Monitor
 
@@ -69,7 +69,7 @@ class Loop:
 
     def features(self) -> torch.Tensor:
         stepper = self._stepper
-        encoder, _ = stepper.inputs.encoder(standardize=self._method.settings_.standardize)
+        encoder, _ = encoder_of(stepper.inputs, self._method.settings_)
         pooling = EncoderAndHead(encoder, Pooling()).to(stepper.device)
         return logits_of(pooling, stepper.inputs, stepper.device, "float32").cpu()
 

@@ -30,7 +30,7 @@ from pmlbench.deep.inputs import FeatureRows, ImageRows, Inputs, SparseRows, as_
 from pmlbench.deep.loop import Loop
 from pmlbench.deep.optimization import build_optimizer
 from pmlbench.deep.sparse_layer import use_sparse_layer
-from pmlbench.deep.stepping import Stepper
+from pmlbench.deep.stepping import Stepper, encoder_of
 from pmlbench.deep.warm_start import WarmStart
 from pmlbench.errors import InputError
 from pmlbench.hyperparameters import (
@@ -74,6 +74,7 @@ class DeepMethod(Method):
     added_later: ClassVar[Mapping[str, Any]] = {
         "patience_from": "phase",
         "token_scale": None,
+        "feature_length": None,
         "head_lr": None,
         "warm_start": False,
         "freeze_batch_norm": False,
@@ -84,6 +85,7 @@ class DeepMethod(Method):
     width: Count | Auto | None = "auto"  # of a decoder head
     hidden: Count | Auto | None = "auto"  # of a decoder's feed-forward layer
     token_scale: Positive | Auto | None = "auto"  # deviation that a table's tokens are given; none leaves them alone
+    feature_length: Positive | Auto | None = "auto"  # of frozen features, from their mean; none keeps their scale
     epochs: Count | Auto = "auto"  # the most in a phase
     patience: Count | Auto = "auto"  # epochs without improvement that end a phase
     patience_from: Literal["phase", "run"] = "phase"  # whose best epoch must be improved on
@@ -184,6 +186,7 @@ class DeepMethod(Method):
         frozen, tuned = self.defaults("frozen"), self.defaults("finetune")
         settings |= {key: one for key, one in frozen.items() if one != tuned.get(key) or key in _OF_THE_HEAD_ALONE}
         settings |= {"warm_start": True, "head_lr": settings["lr"], "standardize": False, "compile": False}
+        settings["feature_length"] = None
         return type(self)(**settings)
 
     def resolve(self, track: Track) -> dict[str, Any]:
@@ -307,9 +310,7 @@ def prepare(
 
 def task_of(method: DeepMethod, inputs: Inputs, candidates: Binary, labels: Binary | None) -> Task:
     """Return what a method's hooks are told. The method must have its `settings_` and `label_names_`."""
-    encoder, token_width = inputs.encoder(
-        standardize=method.settings_.standardize, tokenizer=method.build_table_encoder
-    )
+    encoder, token_width = encoder_of(inputs, method.settings_, method.build_table_encoder)
     return Task(
         track=inputs.track,
         label_names=method.label_names_,

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,20 @@ from torch import nn
 
 from pmlbench.arrays import Indices
 from pmlbench.blocks.devices import Precision, autocast, send
+from pmlbench.blocks.encoders import one_token
 from pmlbench.blocks.heads import Output
 from pmlbench.deep.hooks import Batch, Phase, Task, Trainable
-from pmlbench.deep.inputs import Inputs
+from pmlbench.deep.inputs import Inputs, Tokenizer
 from pmlbench.deep.optimization import match_layouts, update_average
+from pmlbench.deep.token_scaling import token_scaler
+
+
+def encoder_of(inputs: Inputs, settings: SimpleNamespace, tokenizer: Tokenizer = one_token) -> tuple[nn.Module, int]:
+    """Return a fresh encoder as the settings ask, and the width of its tokens."""
+    encoder, width = inputs.encoder(standardize=settings.standardize, tokenizer=tokenizer)
+    if inputs.track == "frozen" and settings.feature_length and not settings.standardize:
+        return token_scaler(inputs, settings.feature_length), width
+    return encoder, width
 
 
 class Stepper:
