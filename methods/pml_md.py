@@ -41,6 +41,7 @@ class PMLMD(pmlbench.DeepMethod):
     """
 
     heads = {"linear": LinearHead}
+    accepts_sparse = True
     card = pmlbench.Card(
         title="PML-MD",
         citation='Xie, Sun and Huang, "Partial Multi-Label Learning with Meta Disambiguation", KDD 2021',

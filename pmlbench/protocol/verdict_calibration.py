@@ -14,8 +14,9 @@ from pmlbench.protocol.checking import unseen
 from pmlbench.protocol.newton import Expansion, Prior, likeliest
 from pmlbench.protocol.posthoc import Calibration, Standardized, fit_to_truth, fits_better
 
-# Of the bias, the standardised score and the logarithm of the row's number of candidates.
-_BIAS, _SCORE, _SIZE = Prior(0, 3, spread=1), Prior(0.7, 0.5), Prior(-0.5, 1)
+# Of the regression's bias and slope, chosen on the development sets and the six oldest real ones. A term for the
+# number of a row's candidates changed nothing there.
+_BIAS, _SLOPE = Prior(0, 3, spread=1), Prior(0.7, 0.5)
 
 
 def calibrate_by_verdicts(
@@ -41,13 +42,12 @@ def stand_in_truth(scores: Floats, candidates: Binary, truth: Floats, seen: bool
     verdicts = truth[rows, labels]
     if (known := np.isfinite(verdicts)).all():
         return chances
-    terms = np.column_stack([Standardized(scores).scores[rows, labels], np.log(candidates.sum(axis=1)[rows])])
-    terms = np.column_stack([np.ones(len(terms)), terms - terms[~known].mean(axis=0)])  # [candidates, K]
-    given, priors = terms[known], [_BIAS, _SCORE, _SIZE]
-    if seen:  # the scores of other candidates, at random, stand in for theirs
-        given[:, 1] = np.resize(terms[~known, 1], len(given))
-        priors[1] = Prior(_SCORE.mean, 0)
-    weights = _regression(given, labels[known], verdicts[known], priors, candidates.shape[1])
+    standard = Standardized(scores).scores[rows, labels]
+    terms = np.column_stack([np.ones(len(rows)), standard - standard[~known].mean()])  # [candidates, 2]
+    given, slope = terms[known], _SLOPE
+    if seen:  # the slope stays at its prior, and other candidates' scores stand in for theirs while the bias is fitted
+        given[:, 1], slope = np.resize(terms[~known, 1], len(given)), Prior(_SLOPE.mean, 0)
+    weights = _regression(given, labels[known], verdicts[known], [_BIAS, slope], candidates.shape[1])
     chances[rows, labels] = np.where(known, verdicts, expit((terms * weights[labels]).sum(axis=1)))
     return chances
 
