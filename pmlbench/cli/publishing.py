@@ -15,7 +15,8 @@ logger = logging.getLogger(__name__)
 
 Stores = Annotated[list[Path] | None, Option("--store", metavar="DIR", help="Stores or boards. Default: runs.")]
 Joined = Annotated[
-    list[Path] | None, Option("--join", metavar="DIR", help="A board whose runs stand beside yours where they match.")
+    list[Path] | None,
+    Option("--join", metavar="DIR", help="A board to stand beside your runs. Default: any that `run` joined."),
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 Methods = Annotated[list[str] | None, Option(metavar="A,B", help="Show only these.")]
@@ -54,13 +55,21 @@ def paper(
     out: Out = Path("paper"),
     join: Joined = None,
     metric: Annotated[
-        list[str] | None, Option(metavar="A,B", help="A table for each. Default: the field's five, and map.")
+        list[str] | None,
+        Option(
+            metavar="A,B",
+            help="Each gets a main table. Default: one, and more in the appendix.",
+        ),
     ] = None,
     method: Methods = None,
     name: Annotated[
-        list[str] | None, Option(metavar="KEY=TEXT", help="Print TEXT for a method, data set, noise or metric.")
+        list[str] | None,
+        Option(metavar="KEY=TEXT", help="Rename a method, data set, noise, backbone or metric."),
     ] = None,
-    percent: Annotated[bool, Option("--percent", help="Print 80.7, and not 0.807.")] = False,
+    percent: Annotated[
+        bool | None, Option("--percent/--fractions", help="Print 80.7, or 0.807. Default: percent for images.")
+    ] = None,
+    all_rivals: Annotated[bool, Option("--all-rivals", help="Show every rival in the main text.")] = False,
     columns: Annotated[int, Option(metavar="N", help="The columns of your paper's page: 1 or 2.")] = 2,
     prefix: Annotated[str | None, Option(metavar="TEXT", help="Of the LaTeX labels. Default: from --out.")] = None,
     plain_t_test: PlainTest = False,
@@ -79,11 +88,13 @@ def paper(
         method=method or (),
         name={key: text for key, _, text in (one.rpartition("=") for one in name or [])},
         percent=percent,
+        all_rivals=all_rivals,
         columns=columns,
         prefix=prefix,
         plain_t_test=plain_t_test,
     )
-    print(f"Wrote {out}. Compile {main.name} there, or \\input its experiments.tex into your paper.")
+    print(f"Wrote {out}. Compile {main.name} there, and supplement.tex for the appendix.")
+    print("Or \\input its experiments.tex and appendix.tex into your paper.")
 
 
 def site(

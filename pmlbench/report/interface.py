@@ -2,16 +2,15 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from pmlbench.report.about import read_about
 from pmlbench.report.board import tabulate_runs
 from pmlbench.report.comparison import Comparison, compare_rows
+from pmlbench.report.gathering import Gathered, read_joined
 from pmlbench.report.metrics import find_metric
-from pmlbench.report.render import Rendering, gather, only_methods, write_board
+from pmlbench.report.render import Rendering, write_board
 from pmlbench.store.folder import Store
 from pmlbench.store.record import Entry
 from pmlbench.text import split_list
@@ -79,31 +78,37 @@ def paper(
     metric: Names = (),
     method: Names = (),
     name: Mapping[str, str] | None = None,
-    percent: bool = False,
+    percent: bool | None = None,
+    all_rivals: bool = False,
     columns: int = 2,
     prefix: str | None = None,
     plain_t_test: bool = False,
 ) -> Path:
     """Write a paper's experiments section, and return the path of the LaTeX file that compiles.
 
-    `name` maps a method, data set, noise or metric to the text that is printed for it.
+    `name` maps a method, data set, noise, backbone or metric to the text that is printed for it. By default, `percent`
+    holds for images alone.
     """
-    from pmlbench.report.paper.writing import write_paper  # matplotlib takes a second to import
+    from pmlbench.report.paper.writing import Choices, write_paper  # matplotlib takes a second to import
 
-    for folder in _folders(store) + _folders(join):
-        if caveats := read_about(folder.expanduser()).caveats:
-            logger.warning("%s has caveats, which the section does not repeat: %s", folder, " ".join(caveats))
-    tables = tabulate_runs(chosen_runs(store, join, method), plain_t_test=plain_t_test)
-    return write_paper(
-        [replace(table, noises_apart=True) for table in tables],
-        Path(out).expanduser(),
-        ours=ours,
+    gathered = _gathered(store, join)
+    for folder, caveats in gathered.caveats.items():
+        logger.warning("%s has caveats, which the section does not repeat: %s", folder, " ".join(caveats))
+    entries = gathered.entries(as_names(method))
+    own = gathered.own_method()
+    tables = tabulate_runs(entries, plain_t_test=plain_t_test)
+    choices = Choices(
+        ours=ours or (own if any(row.label == own for table in tables for row in table.rows) else None),
         metrics=as_names(metric),
-        chosen_names=name or {},
+        names=name or {},
         percent=percent,
         columns=columns,
         prefix=prefix,
+        all_rivals=all_rivals,
     )
+    taken = {gathered.runs[run].spec.variant.name for run in gathered.boards}
+    unused = len(taken - {entry.spec.variant.name for entry in entries})
+    return write_paper(tables, Path(out).expanduser(), choices, gathered.boards, unused)
 
 
 def comparisons(
@@ -115,8 +120,11 @@ def comparisons(
 
 
 def chosen_runs(store: Folders, join: Folders = (), method: Names = ()) -> list[Entry]:
-    entries = gather(_folders(store) or [Path("runs")], _folders(join))
-    return only_methods(entries, names) if (names := as_names(method)) else entries
+    return _gathered(store, join).entries(as_names(method))
+
+
+def _gathered(store: Folders, join: Folders) -> Gathered:
+    return read_joined(_folders(store) or [Path("runs")], _folders(join))
 
 
 def as_names(texts: Names) -> list[str]:

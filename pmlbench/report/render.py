@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pmlbench.digests import digest_json
 from pmlbench.errors import InputError, unknown_name
 from pmlbench.outputs import OutputFolder, UnlistedFolder, refuse_to_lose
 from pmlbench.report.about import About, read_about
 from pmlbench.report.board import Table, tabulate_runs
 from pmlbench.report.captions import heading
 from pmlbench.report.datasets import caveats_of
+from pmlbench.report.gathering import read_stores
 from pmlbench.report.metrics import find_metric
 from pmlbench.report.paper.page_fit import as_floats
 from pmlbench.report.sections import Section, section
@@ -21,7 +21,7 @@ from pmlbench.report.writers.data import as_csv, as_json
 from pmlbench.report.writers.markdown import escape, markdown
 from pmlbench.report.writers.page import Link, page
 from pmlbench.store.bundles import Bundles, abridged, is_abridged
-from pmlbench.store.folder import BOARD_RECORDS, Contents, Store, collector_paused, no_finished_run
+from pmlbench.store.folder import BOARD_RECORDS, Contents, Store, collector_paused
 from pmlbench.store.record import Entry, Record
 from pmlbench.text import counted
 
@@ -68,41 +68,9 @@ class RenderedBoard:
         self.out.write(self.files)
 
 
-def gather(stores: Sequence[Path], joined: Sequence[Path] = ()) -> list[Entry]:
-    """Return the finished and failed runs of `stores`, and those of `joined` that can stand beside them."""
-    entries = [entry for path in stores for entry in Store(path).read().ended]
-    if not entries:
-        raise no_finished_run(stores[0])
-    budgets: dict[str, int] = {}
-    for entry in entries:
-        setting = _setting(entry)
-        budgets[setting] = max(budgets.get(setting, 0), entry.spec.budget)
-    for path in joined:
-        matching = [entry for entry in Store(path).read().ended if entry.spec.trial < budgets.get(_setting(entry), 0)]
-        if not matching:
-            raise InputError(
-                f"no run of {path} has the data, noise, seed and protocol of one of yours; "
-                "run your method with the flags that its index.html gives for a cell, less --recorded and --set."
-            )
-        entries += matching
-    chosen: dict[str, Entry] = {}
-    for entry in entries:  # a record outranks a failure of the same run, and an earlier store a later one
-        if not isinstance(chosen.get(entry.spec.id), Record):
-            chosen[entry.spec.id] = entry
-    return list(chosen.values())
-
-
-def only_methods(entries: Sequence[Entry], names: Sequence[str]) -> list[Entry]:
-    """Return the runs of the variants or methods with these names."""
-    known = {name for entry in entries for name in (entry.spec.variant.name, entry.spec.variant.method)}
-    wanted = {name.lower(): name for name in names}
-    if unknown := sorted(wanted.keys() - {name.lower() for name in known}):
-        raise unknown_name("method", wanted[unknown[0]], known)
-    return [one for one in entries if {one.spec.variant.name.lower(), one.spec.variant.method.lower()} & {*wanted}]
-
-
-def _setting(entry: Entry) -> str:
-    return digest_json([entry.spec.problem.identity(), entry.spec.protocol.identity(), entry.spec.seed])
+def gather(stores: Sequence[Path]) -> list[Entry]:
+    """Return the finished and failed runs of `stores`, without any board that they have joined."""
+    return read_stores(stores).entries()
 
 
 def check_ranked(name: str | None, tables: Sequence[Table]) -> None:

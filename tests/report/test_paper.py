@@ -11,7 +11,9 @@ from pmlbench.report.paper import tables
 from pmlbench.report.paper.bibliography import Bibliography
 from pmlbench.report.paper.names import Names
 from pmlbench.report.paper.page_fit import as_floats, split
+from pmlbench.report.paper.results import results_table
 from pmlbench.report.paper.study import PAGE_WIDTHS, Study
+from pmlbench.report.paper.times import time_table
 from pmlbench.store.folder import Store
 from pmlbench.store.record import MethodCard
 
@@ -32,7 +34,7 @@ def lines(table):
 
 
 def results(one):
-    return tables.results_table(one, one.compared, MAP, "map")
+    return results_table(one, one.compared, MAP, "map")
 
 
 @pytest.fixture
@@ -59,7 +61,7 @@ def test_a_table_marks_significant_differences_and_the_counts_agree_with_it():
         ["toy", "r = 1", "0.820±0.020", "0.923±0.021○", "0.817±0.021", "0.723±0.021•", "declined", "0.990±0.000"],
     ]
     assert [cell.emphasis for cell in results(one).rows[0]].index("best") == 3
-    assert [line[1] for line in lines(tables.win_tie_loss_table(one))[1:]] == [
+    assert [line[1] for line in lines(tables.win_tie_loss_table(one, (), ""))[1:]] == [
         "0/0/1",
         "0/1/0",
         "1/0/0",
@@ -101,7 +103,7 @@ def test_only_a_data_set_that_was_asked_for_by_name_gets_the_registered_ones_tit
 def test_time_is_the_first_trials_even_where_a_later_one_is_selected():
     one = study_of([record("mine", 60), record("mine", 5, trial=1, validation=0.9)])
 
-    assert lines(tables.time_table(one))[1] == ["Ours", "60"]
+    assert lines(time_table(one, one.shown, ""))[1] == ["Ours", "60"]
 
 
 def test_each_work_is_cited_once_and_one_without_bibtex_by_its_citation():
@@ -161,7 +163,8 @@ def test_25_methods_in_20_settings_fit_the_page_unshrunk_and_lose_no_figure(type
 
     assert not re.search("Overfull|too large", log)
     parts = [[*zip(*lines(part), strict=True)] for part in split(table, width)]
-    assert [column for part in parts for column in part[2:]] == [*zip(*lines(table), strict=True)][2:]
+    names = table.name_columns
+    assert [column for part in parts for column in part[names:]] == [*zip(*lines(table), strict=True)][names:]
 
 
 def test_a_table_that_is_split_by_rows_names_the_data_set_again():
@@ -181,24 +184,28 @@ def test_two_folders_compile_in_one_paper_with_every_part_and_no_clash(cli, type
     )
     assert cli("paper", "--ours", "mine", "--out", "a/results", "--metric", "map", "--name", "map=m_AP").status == 0
     pmlbench.paper(FORMAT_1, "b/results", ours="ridge", percent=True)
-    body = r"\input{a/results/experiments}\input{b/results/experiments}\bibliographystyle{plain}"
+    entries = "".join(Path(f"{name}/results/references.bib").read_text() for name in "ab").split("\n@")
+    Path("both.bib").write_text("\n@".join(dict.fromkeys(entry.partition("\n%")[0].strip() for entry in entries)))
+    body = "".join(rf"\input{{{name}/results/{part}}}" for part in ("experiments", "appendix") for name in "ab")
     opening = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
-    Path("both.tex").write_text(
-        opening + body + r"\bibliography{a/results/references,b/results/references}\end{document}"
-    )
+    Path("both.tex").write_text(opening + body + r"\bibliographystyle{plain}\bibliography{both}\end{document}")
 
     text, log = typeset(Path("both.tex").absolute(), ["pdflatex", "bibtex", "pdflatex", "pdflatex"])
 
     assert not re.search("multiply|undefined|too large", log)
     assert {path.stem for path in Path("a/results").glob("*.tex")} == {
-        *("main", "experiments", "figure-nemenyi-map", "figure-dunn-map", "figure-sensitivity-1", "figure-convergence"),
+        *("main", "experiments", "supplement", "appendix"),
+        *("figure-nemenyi-map", "figure-dunn-map", "figure-sensitivity-1", "figure-convergence"),
         *(f"table-{key}" for key in ("datasets", "map", "win-tie-loss", "friedman", "ablations", "sweep-1", "time")),
     }
     assert "no graph" in Path("a/results/table-ablations.tex").read_text()
     assert "no graph" not in Path("a/results/table-win-tie-loss.tex").read_text()
     for words in ("<i>100%</i>|=1+1", "Xie&Huang", "Ridge(ours)", "PML-CD(linear)", "CD=", "Statisticalcomparisons"):
         assert words in re.sub(r"\s", "", text)
-    assert "Experiments" in typeset(Path("b/results/main.tex").absolute())[0]
+    for name, title in {"main": "Experiments", "supplement": "Further results"}.items():
+        text, log = typeset(Path(f"b/results/{name}.tex").absolute(), ["pdflatex", "pdflatex"])
+        assert title in text
+        assert not re.search("Reference .* undefined", log)
 
 
 def test_writing_again_replaces_its_own_files_and_never_the_authors(cli):

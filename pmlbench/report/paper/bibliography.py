@@ -2,7 +2,9 @@
 
 import re
 
+import pmlbench
 from pmlbench.digests import digest_json
+from pmlbench.report.board import Row
 from pmlbench.report.writers.latex import escape
 
 DEMSAR = r"""@article{demsar2006statistical,
@@ -13,7 +15,22 @@ DEMSAR = r"""@article{demsar2006statistical,
   pages = {1--30},
   year = {2006}
 }"""
+PMLBENCH = f"""@misc{{pmlbench,
+  author = {{{{The pmlbench contributors}}}},
+  title = {{{{pmlbench}}: a benchmark for partial multi-label learning}},
+  howpublished = {{Software, version {pmlbench.__version__}}}
+}}"""
+_OF_PMLBENCH = re.compile("this project|pmlbench", re.IGNORECASE)
 _ENTRY = re.compile(r"^\s*(@\w+\s*\{\s*([\w:.+/-]+)\s*,.*?)(?=^\s*@\w+\s*\{|\Z)", re.MULTILINE | re.DOTALL)
+
+
+def is_pmlbenchs(row: Row) -> bool:
+    """Whether a method is pmlbench's own. Its card then speaks in that project's voice, which is not the author's."""
+    return bool(_OF_PMLBENCH.search(row.card.citation)) and is_built_in(row)
+
+
+def is_built_in(row: Row) -> bool:
+    return "external" not in row.tags and not any(record.from_plugin for record in row.records)
 
 
 class Bibliography:
@@ -31,6 +48,11 @@ class Bibliography:
             entries = {key: f"@misc{{{key},\n  key = {{{author}}},\n  note = {{{note}}}\n}}"}
         self._entries = entries | self._entries
         return rf"~\cite{{{','.join(entries)}}}" if entries else ""
+
+    def cite_method(self, row: Row) -> str:
+        if is_pmlbenchs(row):
+            return self.cite(f"{PMLBENCH}\n{row.card.bibtex}")
+        return self.cite(row.card.bibtex, row.card.citation)
 
     def _without_clash(self, key: str, entry: str) -> tuple[str, str]:
         """Two cards may give one key to different works. BibTeX ignores a key's case."""

@@ -1,50 +1,65 @@
 """A paper's tables as text, before they are split to fit a page."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from pmlbench.report import captions, layout, statistics
-from pmlbench.report.board import Column, Row, Table
+from pmlbench.report.board import Row
 from pmlbench.report.datasets import DatasetFacts, datasets_of
-from pmlbench.report.metrics import SECONDS, Metric
+from pmlbench.report.metrics import Metric
+from pmlbench.report.paper.results import results_table
 from pmlbench.report.paper.study import Study
-from pmlbench.report.standings import mean_ranks, status, summarise
-from pmlbench.report.text_table import Footnotes, Heading, TextCell, TextTable, fixed, plain_table
-from pmlbench.report.writers.latex import BLANK_MARK, RawLatex
+from pmlbench.report.paper.times import time_table
+from pmlbench.report.text_table import TextTable, plain_table
+from pmlbench.report.writers.latex import RawLatex
 
-_MARKS = {"win": "•", "loss": "○"}
+_MOST_SUMMED = 4  # with more metrics, a column of their totals would not fit the page
 
 
-def tables_of(study: Study) -> Iterator[TextTable]:
-    first = study.metrics[0]
-    yield datasets_table(study)
-    if study.compared.rows:
-        yield from (results_table(study, study.compared, metric, metric.key) for metric in study.metrics)
-    yield from filter(None, [win_tie_loss_table(study), friedman_table(study)])
+def main_tables(study: Study) -> Iterator[TextTable]:
+    for metric in study.metrics[: study.main_metrics] if study.shown else ():
+        yield results_table(study, study.compared, metric, metric.key, shown=study.shown)
+    yield from filter(None, [win_tie_loss_table(study, study.omitted, "win-tie-loss")])
     if study.ours and study.ablations:
         variants = replace(study.table, rows=[study.ours, *study.ablations])
-        yield results_table(study, variants, first, "ablations", "Ablations")
+        yield results_table(study, variants, study.metrics[0], "ablations", "Ablations")
+    yield from filter(None, [time_table(study, study.shown, "time")])
+
+
+def appendix_tables(study: Study) -> Iterator[TextTable]:
+    for number, metric in enumerate(study.metrics if study.compared.rows else ()):
+        if number >= study.main_metrics:
+            yield results_table(study, study.compared, metric, metric.key)
+        elif study.omitted:
+            yield results_table(study, study.compared, metric, f"{metric.key}-all")
+    if study.omitted:
+        yield from filter(None, [win_tie_loss_table(study, (), "win-tie-loss-all")])
+        yield from filter(None, [time_table(study, study.compared.rows, "time-all")])
+    yield from filter(None, [friedman_table(study)])
     for number, ((name, keys), rows) in enumerate(layout.sweeps(study.table).items(), 1):
         base = [row for row in study.table.rows if row.label == name]
-        title = f"{study.names.method(base[0]) if base else name} by {' and '.join(keys)}"
-        yield results_table(study, replace(study.table, rows=base + rows), first, f"sweep-{number}", title)
-    yield from filter(None, [time_table(study)])
+        title = f"Varying {' and '.join(keys)} of {study.names.in_text(base[0]) if base else name}"
+        yield results_table(study, replace(study.table, rows=base + rows), study.metrics[0], f"sweep-{number}", title)
 
 
 def datasets_table(study: Study) -> TextTable:
     datasets = datasets_of(study.table)
-    headings = ["Data set", "Domain", "Instances", "Features", "Labels", "True labels", "Candidates", "Split"]
-    lines = [_characteristics(study, dataset) for dataset in datasets]
+    headings = ["Data set", "Domain", "Instances", "Features", "Labels", "True labels", "Candidates", "Missed", "Split"]
+    missed = captions.truth_outside(study.table)
+    lines = [_characteristics(study, dataset, missed.get(dataset.name)) for dataset in datasets]
     known = [index for index in range(len(headings)) if any(line[index] for line in lines)]
-    means = "Label counts are means for a training instance; candidates range over the noise settings."
+    ranges = "; candidates range over the noise settings" * any(dataset.columns[1:] for dataset in datasets)
+    means = f"Label counts are means for a training instance{ranges}."
     headings, *lines = ([line[index] or "–" for index in known] for line in (headings, *lines))
-    caption = f"The data sets. {means if 'Candidates' in headings else ''}"
+    caption = "The data sets." + f" {means}" * ("Candidates" in headings)
+    caption += " “Missed” is the share of true training labels that are no real candidate." * ("Missed" in headings)
+    caption += " A sum is training + test instances." * any(column.folds is None for column in study.table.columns)
     return plain_table("datasets", "Data sets", caption, headings, lines)
 
 
-def _characteristics(study: Study, dataset: DatasetFacts) -> list[str]:
+def _characteristics(study: Study, dataset: DatasetFacts, missed: float | None) -> list[str]:
     """Records of format 1 do not say how many features or labels a row has."""
     sizes, folds, run = [run.data for run in dataset.runs if run.data], dataset.columns[0].folds, dataset.runs[0]
     true = [size.true_a_row for size in sizes if size.true_a_row is not None]
@@ -63,116 +78,50 @@ def _characteristics(study: Study, dataset: DatasetFacts) -> list[str]:
         f"{len(run.label_names):,}",
         f"{fmean(true):.2f}" if true else "",
         "–".join(dict.fromkeys(f"{value:.1f}" for value in candidates[:1] + candidates[-1:])),
+        "" if missed is None else f"{missed:.1%}",
         f"{folds} folds" if folds else f"{dataset.rows - test:,} + {test:,}",
     ]
 
 
-def results_table(study: Study, table: Table, metric: Metric, key: str, title: str = "") -> TextTable:
-    """Return a row for each setting, and a column for each of the table's methods."""
-    notes, lines, previous = Footnotes(), [], None
-    headings = [Heading(_column_name(study, row), notes=notes.mark(captions.notes_of(row))) for row in table.rows]
-    for column in table.columns:
-        places = layout.podium(table, column, metric)
-        names = [study.names.setting(column.dataset) * (column.dataset != previous), study.names.setting(column.noise)]
-        cells = [_figure(study, row, column, metric, places.get(row) == "best") for row in table.rows]
-        lines.append([*map(TextCell, names), *cells])
-        previous = column.dataset
-    if len(table.columns) > 1 and (ranks := mean_ranks(table, metric)):
-        cells = [TextCell((fixed(ranks[row], 2) if row in ranks else "–") + BLANK_MARK) for row in table.rows]
-        lines.append([TextCell("Mean rank"), TextCell(""), *cells])
-    text = "".join(cell.text for line in lines for cell in line[2:])
-    name, better = study.names.metric(metric), "higher" if metric.higher_is_better else "lower"
-    unit = f" ({metric.unit})" if study.percent or metric.unit != "%" else ""
-    sentences = [f"{title}." if title else "", f"{name}{unit}; {better} is better, and the best is in bold."]
-    sentences += [captions.calibration_sentence(table, metric), captions.seeds_sentence(table)]
-    rivals = [row for row in table.rows if row.ranked and row is not study.ours]
-    if study.ours and rivals and any(len(column.seeds) >= statistics.LEAST_SEEDS for column in table.columns):
-        ours = study.names.method(study.ours)
-        sentences.append(f"•/○: {ours} is significantly better/worse ({captions.t_test_name(table)}).")
-    sentences += ["†: some seeds are missing."] if "†" in text else []
-    return TextTable(
-        key=key,
-        title=title or name,
-        caption=" ".join(filter(None, sentences)),
-        headings=[Heading("Data set"), Heading("Noise"), *headings],
-        rows=lines,
-        notes=notes.texts,
-        name_columns=2,
-    )
+def tally(study: Study, rivals: Sequence[Row], metrics: Sequence[Metric]) -> Counter[str]:
+    """Return the wins, ties and losses of the author's method."""
+    return sum((study.outcomes[row, metric] for row in rivals for metric in metrics), Counter())
 
 
-def _column_name(study: Study, row: Row) -> str:
-    name = study.names.method(row)
-    return name.rpartition(" (")[2].removesuffix(")") if row.variant.sweep and name == row.label else name
-
-
-def _figure(study: Study, row: Row, column: Column, metric: Metric, is_best: bool) -> TextCell:
-    summary = summarise(row, column, metric)
-    if summary is None:
-        return TextCell(("n/a" if row.cells[column].runs else status(row, column)) + BLANK_MARK)
-    as_fraction = metric.unit == "%" and not study.percent
-    values = [value for value in (summary.mean, summary.deviation) if value is not None]
-    text = "±".join(fixed(value / 100, 3) if as_fraction else fixed(value) for value in values)
-    is_tested = row is not study.ours and row.ranked
-    test = statistics.cell_test(study.table, study.ours, row, column, metric) if study.ours and is_tested else None
-    mark = _MARKS.get(test.verdict if test else "", BLANK_MARK)
-    return TextCell(text + "†" * (not summary.complete) + mark, "best" if is_best else None)
-
-
-def tallies(study: Study, metric: Metric) -> list[Counter[str]]:
-    """Return our method's wins, ties and losses against each rival."""
-    return [statistics.verdicts(study.table, study.ours, row, metric) for row in study.rivals if study.ours]
-
-
-def win_tie_loss_table(study: Study) -> TextTable | None:
-    if not study.ours or not study.rivals:
+def win_tie_loss_table(study: Study, summed: Sequence[Row], key: str) -> TextTable | None:
+    """The `summed` rivals share a line."""
+    if not (study.ours and study.rivals and study.is_tested):
         return None
-    counts = [tallies(study, metric) for metric in study.metrics]  # by metric, then by rival
-    counts = [[*by_rival, sum(by_rival, Counter())] for by_rival in counts]
-    counts.append([sum(by_metric, Counter()) for by_metric in zip(*counts, strict=True)])
-    names = [*map(study.names.method, study.rivals), "In total"]
-    few = f" Settings with fewer than {statistics.LEAST_SEEDS} seeds are not counted." * bool(
-        counts[-1][-1]["too few seeds"]
+    lines = [(study.names.method(row), [row]) for row in study.rivals if row not in summed]
+    lines += [(f"The other {len(summed)}", list(summed))] * bool(summed) + [("In total", study.rivals)] * (
+        len(study.rivals) > 1
     )
+    columns = [[metric] for metric in study.metrics] + [study.metrics] * (1 < len(study.metrics) <= _MOST_SUMMED)
+    sentences = [
+        f"The settings that {study.names.in_text(study.ours)} wins/ties/loses against each rival "
+        f"({captions.t_test_name(study.table)}).",
+        f"Settings with fewer than {statistics.LEAST_SEEDS} seeds are not counted."
+        * bool(tally(study, study.rivals, study.metrics)["too few seeds"]),
+        study.provenance(study.compared.rows),
+    ]
     return plain_table(
-        "win-tie-loss",
+        key,
         "Win/tie/loss",
-        f"The settings that {study.names.method(study.ours)} wins, ties and loses against each rival "
-        f"({captions.t_test_name(study.table)}).{few}",
-        ["Rival", *map(study.names.metric, study.metrics), "In total"],
-        [[name, *(statistics.tally(by_rival[index]) for by_rival in counts)] for index, name in enumerate(names)],
+        " ".join(filter(None, sentences)),
+        ["Rival", *map(study.names.metric, study.metrics), "In total"][: 1 + len(columns)],
+        [[name, *(statistics.tally(tally(study, rows, metrics)) for metrics in columns)] for name, rows in lines],
     )
-
-
-def rank_tests(study: Study) -> dict[Metric, statistics.Friedman]:
-    tests = {metric: statistics.friedman(study.compared, metric) for metric in study.metrics}
-    return {metric: test for metric, test in tests.items() if not isinstance(test, str)}
 
 
 def friedman_table(study: Study) -> TextTable | None:
     lines = [
         [study.names.metric(metric), str(len(test.ranks)), str(test.settings)]
         + [f"{value:.3f}".replace("inf", "∞") for value in (test.f_statistic, test.critical_f)]
-        for metric, test in rank_tests(study).items()
+        for metric, test in study.rank_tests.items()
     ]
     caption = (
         f"Friedman's test at level {statistics.LEVEL}, in Iman and Davenport's form. A statistic above its critical "
-        "value rejects that all methods perform alike."
+        f"value rejects that all methods perform alike. {study.family_sentence}"
     )
     headings = ["Metric", "Methods", "Settings", RawLatex("$F_F$"), "Critical value"]
     return plain_table("friedman", "Friedman's test", caption, headings, lines) if lines else None
-
-
-def time_table(study: Study) -> TextTable | None:
-    def seconds(row: Row, columns: list[Column]) -> str:
-        means = [summary.mean for column in columns if (summary := summarise(row, column, SECONDS))]
-        return "–" if not means else f"{fmean(means):.2f}" if fmean(means) < 10 else f"{fmean(means):,.0f}"
-
-    datasets = datasets_of(study.compared)
-    rows = [row for row in study.compared.rows if any(record.cost.seconds is not None for record in row.records)]
-    machines = "; ".join(sorted({machine for row in rows for machine in layout.machines(row).split("; ") if machine}))
-    caption = "Training time in seconds of the first trial, as a mean over noise settings and seeds."
-    caption += f" Ran on: {machines}." if machines else ""
-    headings = ["Method", *(study.names.setting(dataset.name) for dataset in datasets)]
-    lines = [[study.names.method(row), *(seconds(row, dataset.columns) for dataset in datasets)] for row in rows]
-    return plain_table("time", "Training time", caption, headings, lines) if lines else None

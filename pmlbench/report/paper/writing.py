@@ -1,89 +1,160 @@
-"""Writing the folder: a file for each table and figure, the section that joins them, and a paper around it."""
+"""Writing the folder: a file for each table and figure, the section, its appendix, and a document around each."""
 
 import re
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pmlbench.errors import InputError
 from pmlbench.outputs import OutputFolder
 from pmlbench.report import captions
 from pmlbench.report.board import Table
-from pmlbench.report.metrics import Metric, find_metric, is_measured, with_partners
-from pmlbench.report.paper import prose
-from pmlbench.report.paper.bibliography import Bibliography
+from pmlbench.report.metrics import find_metric, is_measured, with_partners
+from pmlbench.report.paper import prose, protocol
+from pmlbench.report.paper.backbones import side_by_side
+from pmlbench.report.paper.bibliography import PMLBENCH, Bibliography
 from pmlbench.report.paper.figures import figures_of
-from pmlbench.report.paper.names import Names
+from pmlbench.report.paper.names import Names, listed
 from pmlbench.report.paper.page_fit import as_floats
 from pmlbench.report.paper.study import PAGE_WIDTHS, Study
-from pmlbench.report.paper.tables import tables_of
+from pmlbench.report.paper.tables import appendix_tables, datasets_table, main_tables
 from pmlbench.report.render import check_ranked
+from pmlbench.report.text_table import TextTable
 from pmlbench.report.writers.latex import escape
 
 DEFAULT_METRICS = ("instance_ap", "ranking_loss", "one_error", "coverage", "hamming_loss", "map")
+IMAGE_METRICS = ("map", "cf1", "of1")
 _MARK = "% Written by `pmlbench paper`, which will not run here again if this file is changed. Edit a copy.\n"
 _HERE = r"\ifx\CurrentFilePath\empty\else\CurrentFilePath/\fi "  # so that the folder can be anywhere in a paper
-_MAIN = r"""\documentclass[%s]{article}
+_DOCUMENT = r"""\documentclass[%s]{article}
 \usepackage{booktabs,graphicx}
 \begin{document}
-\sloppy
-\input{experiments}
+\sloppy\suppressfloats[t]
+%s
 \clearpage
-%s\end{document}
+\bibliographystyle{plain}
+\bibliography{references}
+\end{document}
 """
-_REFERENCES = "\\bibliographystyle{plain}\n\\bibliography{references}\n"
 _MOST_LISTED = 3  # more references than this are given as a range
 
 
-def write_paper(
-    tables: Sequence[Table],
-    out: Path,
-    *,
-    ours: str | None,
-    metrics: Sequence[str],
-    chosen_names: Mapping[str, str],
-    percent: bool,
-    columns: int,
-    prefix: str | None,
-) -> Path:
-    """Write the folder, and return the file that compiles. Labels begin with `prefix`, or else the folder's path."""
-    if columns not in PAGE_WIDTHS:
-        raise InputError(f"--columns is {columns}; give 1 or 2, as your paper has.")
-    if not (tables := [table for table in tables if table.runs]):
-        raise InputError("no seed has finished all its trials; run the same command again to finish them.")
-    check_ranked(ours, tables)
-    names, bibliography = Names(tables, ours, chosen_names), Bibliography()
-    texts, pdfs, section = dict[str, str](), dict[str, bytes](), [r"\section{Experiments}"]
-    for number, table in enumerate(tables, 1):
-        row = next((row for row in table.rows if row.label.lower() == (ours or "").lower()), None)
-        shown, width = _metrics(table, metrics), PAGE_WIDTHS[columns]
-        study = Study(table=table, ours=row, metrics=shown, names=names, percent=percent, width=width)
-        part = f"{number}-" * (len(tables) > 1)
-        start, labels, floats = f"{_slug(prefix or _default_prefix(out))}:{part}", {}, {}
-        for one in tables_of(study):
-            labels["tab", one.key] = f"tab:{start}{_slug(one.key)}"
-            floats[f"table-{part}{_slug(one.key)}"] = as_floats(one, labels["tab", one.key], study.width)
-        for key, caption, pdf in figures_of(study):
-            labels["fig", key], stem = f"fig:{start}{_slug(key)}", f"figure-{part}{_slug(key)}"
-            floats[stem], pdfs[f"{stem}.pdf"] = _figure(stem, caption, labels["fig", key]), pdf
-        section += [rf"\subsection{{{escape(captions.heading(table))}}}"] if part else []
-        section += prose.paragraphs(study, partial(_pointer, labels), bibliography)
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """The flags of `pmlbench paper`."""
+
+    ours: str | None
+    metrics: Sequence[str]
+    names: Mapping[str, str]
+    percent: bool | None  # by default for images alone, as their papers have it
+    columns: int
+    prefix: str | None  # of the labels; by default the folder's path
+    all_rivals: bool
+
+
+class _Floats:
+    """The tables and figures of one study, in the main text or in the appendix."""
+
+    def __init__(self, study: Study, prefix: str, part: str) -> None:
+        self._study, self._prefix, self._part = study, prefix, part
+        self._labels: dict[tuple[str, str], str] = {}
+        self.texts: dict[str, str] = {}  # by the stem of each file
+        self.pdfs: dict[str, bytes] = {}
+
+    def add_tables(self, tables: Iterable[TextTable]) -> None:
+        for table in tables:
+            table, label = replace(table, caption=self._whole(table.caption)), self._label("tab", table.key)
+            self.texts[f"table-{self._part}{_slug(table.key)}"] = as_floats(table, label, self._study.width)
+
+    def add_figure(self, key: str, caption: str, pdf: bytes) -> None:
+        stem = f"figure-{self._part}{_slug(key)}"
+        self.texts[stem], self.pdfs[f"{stem}.pdf"] = _figure(stem, self._whole(caption), self._label("fig", key)), pdf
+
+    def _whole(self, caption: str) -> str:
+        return f"{caption} {protocol.budget_sentence(self._study.table)}"
+
+    def _label(self, kind: str, key: str) -> str:
+        return self._labels.setdefault((kind, key), f"{kind}:{self._prefix}:{self._part}{_slug(key)}")
+
+    def see(self, kind: str, *patterns: str) -> str:
+        found = [
+            label for key, label in self._labels.items() if key[0] == kind and re.match("|".join(patterns), key[1])
+        ]
+        numbers = [rf"\ref{{{label}}}" for label in found]
+        noun = {"tab": "Table", "fig": "Figure"}[kind] + "s" * (len(numbers) > 1)
+        if len(numbers) > _MOST_LISTED:
+            return f"{noun}~{numbers[0]} to~{numbers[-1]}"
+        return f"{noun}~{listed(numbers)}" if numbers else ""
+
+    def inputs(self) -> list[str]:
         # LaTeX holds only a few dozen floats that wait for a page.
-        section.append(rf"\extrafloats{{{sum(text.count('*}[tp]') for text in floats.values())}}}")
-        section.append("\n".join(rf"\input{{{_HERE}{stem}}}" for stem in floats))
-        texts |= {f"{stem}.tex": text for stem, text in floats.items()}
-    texts["experiments.tex"] = "\n\n".join(section) + "\n"
+        room = rf"\extrafloats{{{sum(text.count('*}[tp]') for text in self.texts.values())}}}"
+        return [room, "\n".join(rf"\input{{{_HERE}{stem}}}" for stem in self.texts)]
+
+
+def write_paper(tables: Sequence[Table], out: Path, choices: Choices, boards: Mapping[str, str], unused: int) -> Path:
+    """Write the folder, and return the file that compiles. `boards` and `unused` are as in `Study`."""
+    if choices.columns not in PAGE_WIDTHS:
+        raise InputError(f"--columns is {choices.columns}; give 1 or 2, as your paper has.")
+    # As in the field's papers, each noise of a data set counts by itself.
+    if not (tables := [replace(table, noises_apart=True) for table in tables if table.runs]):
+        raise InputError("no seed has finished all its trials; run the same command again to finish them.")
+    check_ranked(choices.ours, tables)
+    names, bibliography = Names(tables, choices.ours, choices.names), Bibliography()
+    tables, prefix = side_by_side(tables), _slug(choices.prefix or _default_prefix(out))
+    section, appendix = [r"\section{Experiments}"], [r"\section{Further results}"]
+    appendix.append(f"These experiments use the pmlbench benchmark{bibliography.cite(PMLBENCH)}.")
+    texts, pdfs = dict[str, str](), dict[str, bytes]()
+    earlier: Study | None = None
+    for number, (table, heading) in enumerate(zip(tables, protocol.headings(tables, names), strict=True), 1):
+        study, part = _study(table, names, choices, boards, unused), f"{number}-" * (len(tables) > 1)
+        main, further = _Floats(study, prefix, part), _Floats(study, prefix, part)
+        if not earlier or _data_of(earlier) != _data_of(study):
+            main.add_tables([datasets_table(study)])
+        main.add_tables(main_tables(study))
+        further.add_tables(appendix_tables(study))
+        for key, caption, pdf in figures_of(study):
+            is_main = key == f"nemenyi-{study.metrics[0].key}" or key.startswith("sensitivity")
+            (main if is_main else further).add_figure(key, caption, pdf)
+        opening = [rf"\subsection{{{escape(heading)}}}"] if part else []
+        section += [*opening, *prose.set_up(study, main.see, bibliography, earlier)]
+        section += [*prose.findings(study, main.see, further.see, bibliography), *main.inputs()]
+        if further.texts:
+            appendix += [*opening, prose.appendix_text(study, further.see, bibliography), *further.inputs()]
+        texts |= {f"{stem}.tex": text for stem, text in (main.texts | further.texts).items()}
+        pdfs, earlier = pdfs | main.pdfs | further.pdfs, study
+    texts["experiments.tex"], texts["appendix.tex"] = ("\n\n".join(parts) + "\n" for parts in (section, appendix))
     texts["references.bib"] = str(bibliography)
-    texts["main.tex"] = _MAIN % ("twocolumn" if columns == 2 else "onecolumn", _REFERENCES * bool(bibliography))
+    page = "twocolumn" if choices.columns == 2 else "onecolumn"
+    texts["main.tex"] = _DOCUMENT % (page, r"\input{experiments}")
+    texts["supplement.tex"] = _DOCUMENT % (page, "\\appendix\n\\input{appendix}")
     OutputFolder(out, "paper").write({name: (_MARK + text).encode() for name, text in texts.items()} | pdfs)
     return out / "main.tex"
 
 
-def _metrics(table: Table, asked: Sequence[str]) -> list[Metric]:
-    metrics = with_partners(table, [*map(find_metric, asked or DEFAULT_METRICS)])
-    if asked and (lacking := [metric.key for metric in metrics if not is_measured(table, metric)]):
-        raise InputError(f"no run of the {captions.heading(table)} has {lacking[0]}; leave it out of --metric.")
-    return [metric for metric in metrics if is_measured(table, metric)]
+def _study(table: Table, names: Names, choices: Choices, boards: Mapping[str, str], unused: int) -> Study:
+    """Every metric that was asked for has its table in the main text. Of the defaults, the first has."""
+    has_images = table.protocol.track != "tabular"
+    keys = choices.metrics or (IMAGE_METRICS if has_images else DEFAULT_METRICS)
+    metrics = with_partners(table, [*map(find_metric, keys)])
+    if choices.metrics and (lacking := [metric.key for metric in metrics if not is_measured(table, metric)]):
+        raise InputError(f"no run of the table “{captions.heading(table)}” has {lacking[0]}; leave it out of --metric.")
+    return Study(
+        table=table,
+        ours=next((row for row in table.rows if row.label.lower() == (choices.ours or "").lower()), None),
+        metrics=[metric for metric in metrics if is_measured(table, metric)],
+        main_metrics=len(metrics) if choices.metrics else 1,
+        names=names,
+        percent=has_images if choices.percent is None else choices.percent,
+        width=PAGE_WIDTHS[choices.columns],
+        all_rivals=choices.all_rivals,
+        boards=boards,
+        unused=unused,
+    )
+
+
+def _data_of(study: Study) -> object:
+    return datasets_table(study), {(column.dataset, column.noise) for column in study.table.columns}
 
 
 def _slug(text: str) -> str:
@@ -96,17 +167,6 @@ def _default_prefix(out: Path) -> str:
     """A folder's name alone is not enough: two projects may each write their `paper`."""
     folder, here = out.resolve(), Path.cwd().resolve()
     return str(folder.relative_to(here)) if here in folder.parent.parents else "/".join(folder.parts[-2:])
-
-
-def _pointer(labels: dict[tuple[str, str], str], kind: str, *patterns: str) -> str:
-    found = [
-        label for (its_kind, key), label in labels.items() if its_kind == kind and re.match("|".join(patterns), key)
-    ]
-    numbers = [rf"\ref{{{label}}}" for label in found]
-    noun = {"tab": "Table", "fig": "Figure"}[kind] + "s" * (len(numbers) > 1)
-    if len(numbers) > _MOST_LISTED:
-        return f"{noun}~{numbers[0]} to~{numbers[-1]}"
-    return f"{noun}~{prose.listed(numbers)}" if numbers else ""
 
 
 def _figure(stem: str, caption: str, label: str) -> str:

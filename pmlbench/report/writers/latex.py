@@ -85,20 +85,6 @@ def _character(character: str) -> str:
     return rf"\ifdefined\Umathcode {character}\else{code}\fi{{}}" if character.isprintable() else code
 
 
-def latex(tables: dict[str, TextTable]) -> str:
-    """Write each table as a table, labelled `tab:` and its key in `tables`."""
-    texts = ["\n".join(_table(label, table)) + "\n" for label, table in tables.items()]
-    return "\n".join([OPENING, *texts, "\\pmlbenchend\n"])
-
-
-def _table(label: str, table: TextTable) -> Iterator[str]:
-    yield r"\begin{table*}[tp]\centering"
-    yield rf"\caption{{{escape(table.caption)}}}\label{{tab:{label}}}\smallskip"
-    yield from tabular(table)
-    yield from footnotes(dict(enumerate(table.notes, 1)))
-    yield r"\end{table*}"
-
-
 def tabular(table: TextTable) -> Iterator[str]:
     names = table.name_columns
     yield rf"\sbox0{{\begin{{tabular}}{{{'l' * names}{'r' * (len(table.headings) - names)}}}\toprule"
