@@ -85,7 +85,7 @@ def test_the_text_says_who_ran_what_and_keeps_two_machines_apart():
 def test_no_built_in_card_or_data_set_speaks_for_the_author():
     def card(name):
         method = methods.get(name)
-        return MethodCard(**vars(method.card), footnotes=method().footnotes() if name != "pml-cd" else ())
+        return MethodCard(**vars(method.card), footnotes=method().footnotes())
 
     runs = [record(name, 70, card=card(name)) for name in pmlbench.list_methods()]
     runs += [with_origin(record("ridge", 70, dataset=name), f"--dataset={name}") for name in sources.names()]
