@@ -16,7 +16,7 @@ class About(BaseModel, frozen=True):
     caveats: tuple[str, ...] = ()
     metrics: tuple[str, ...] = ("map", "ece")
     ours: tuple[str, ...] = ()  # the publishers' own methods, which its tables mark, and those of its site
-    families: dict[str, str] = {}  # by method: the family to show, where the card in its records is out of date
+    method_families: dict[str, str] = {}  # by method, where the card in its records is out of date
     overall: bool = True  # whether a site's overall ranking counts this board
     lean: bool = False  # abridge new records, and write only what a visitor reads
 

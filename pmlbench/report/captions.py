@@ -29,6 +29,7 @@ _INPUTS = {
     "frozen": "Images through a frozen {}",
     "finetune": "Images through a fine-tuned {}",
 }
+_POOLING = {"head": "the feature that its head pools", "both": "the class token beside the mean of the patches"}
 _TAGS = {
     "ours": "“Ours” marks a method by the people who publish this board.",
     "oracle": "An oracle is given the clean training labels, and takes no rank.",
@@ -36,7 +37,7 @@ _TAGS = {
     "external": "An external method ran outside pmlbench on exported data. Its selection and budget are as declared.",
     "reconstruction": "A reconstruction is built from a published description, with no code or full text to check.",
 }
-_WORDED = {*Protocol.always, "backbone", "text_features", "selection_metric", "refit", "verdicts"}
+_WORDED = {*Protocol.always, "backbone", "text_features", "selection_metric", "refit", "pooling", "verdicts"}
 _NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 10: "ten"}
 _GAP = (
     "Gap closed is a method's gain over {} as a share of the gain of {}, which is the same model trained "
@@ -67,10 +68,11 @@ def verdicts_sentence(table: Table) -> str:
         return "No verdicts: no candidate was checked."
     fewest = min((run.measured.checked for run in table.runs), default=budget)
     learners = [row.label for row in table.rows if any(record.fitted_on_verdicts for record in row.records)]
+    short = f" (as few as {fewest:,} in a run)" * (fewest < budget)
+    training = f", and also train {', '.join(learners)}" * bool(learners)
     return (
-        f"{verdict_budget(table)}: every method is told the truth about the same validation candidates"
-        + f", of which a run had as few as {fewest:,}" * (fewest < budget)
-        + (f". They calibrate every method, and also train {', '.join(learners)}." if learners else ", to calibrate.")
+        f"{verdict_budget(table)}: the same validation candidates are checked for every method{short}. "
+        f"They serve calibration{training}."
     )
 
 
@@ -140,7 +142,7 @@ def cost_sentence(table: Table) -> str:
 
 
 def machine(environment: dict[str, Any]) -> str:
-    return f"{environment.get('device')} ({environment.get('processor') or 'processor not recorded'})"
+    return f"{environment.get('device', 'unknown device')} ({environment.get('processor') or 'processor not recorded'})"
 
 
 def machines_sentence(rows: Sequence[Row]) -> str:
@@ -178,8 +180,8 @@ def protocol_sentence(table: Table) -> str:
         parts.append(
             f"backbone {protocol.backbone} (weights {(protocol.weights or '')[:8]}) at {protocol.image_size} px"
         )
-    if protocol.pooling == "head":
-        parts.append("the feature that its head pools")
+    if protocol.pooling in _POOLING:
+        parts.append(_POOLING[protocol.pooling])
     if protocol.pixel_mean and not any(protocol.pixel_mean):
         parts.append("pixels in [0, 1]")
     if protocol.grid:

@@ -65,7 +65,8 @@ def cost_table(table: Table) -> TextTable:
 
     costs = [cost for cost in _COSTS if is_measured(table, cost)]
     lines = [[row.title, *(mean(row, cost) for cost in costs), machines(row) or "n/a"] for row in in_order(table)]
-    caption = f"Means over settings and seeds. Speed counts training passes alone. {captions.cost_sentence(table)}"
+    caption = f"Means over settings and seeds, with {captions.verdict_budget(table)}. "
+    caption += f"Speed counts training passes alone. {captions.cost_sentence(table)}"
     headings = ["Method", *(f"{cost.title} ({cost.unit})" for cost in costs), "Ran on"]
     return plain_table("cost", "Cost", caption, headings, lines)
 
@@ -95,7 +96,8 @@ def tests_table(table: Table, metric: Metric, reference: str | None) -> TextTabl
 
 def seed_tests_phrase(table: Table) -> str:
     return (
-        f"over {statistics.LEAST_SEEDS} or more seeds ({captions.t_test_name(table)}). "
+        f"over {statistics.LEAST_SEEDS} or more seeds and with {captions.verdict_budget(table)} "
+        f"({captions.t_test_name(table)}). "
         "The level is that of each test alone."
     )
 

@@ -124,7 +124,7 @@ def render_board(board: TabulatedBoard, rendering: Rendering) -> RenderedBoard:
         reference=rendering.reference,
     )
     files |= {name: text.encode() for name, text in texts.items()}
-    bundles = Bundles(board.out / BOARD_RECORDS, board.runs) if board.runs else None
+    bundles = Bundles(board.out / BOARD_RECORDS, board.runs, small=about.lean) if board.runs else None
     return RenderedBoard(pages_folder(board.out, "board"), sections, files, bundles)
 
 

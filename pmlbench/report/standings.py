@@ -14,7 +14,7 @@ from pmlbench.report.board import Column, Row, Table
 from pmlbench.report.families import pooling
 from pmlbench.report.metrics import MAP, Metric
 
-# Means this close are equal. Pages and lean boards round each seed to 0.0001, which can move two equal means
+# Means this close are equal. Lean boards round each seed to 0.0001, which can move two equal means
 # 0.0001 apart, and two equal differences twice as far. One-error and Hamming loss count errors, so they often tie.
 TIE = 0.000201
 _LEAST_SECONDS = 0.001  # records keep no shorter time

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import Literal
 
 _SUPERSCRIPTS = str.maketrans("0123456789,", "⁰¹²³⁴⁵⁶⁷⁸⁹˒")
@@ -35,14 +34,6 @@ class TextTable:
     notes: list[str] = field(default_factory=list)
     name_columns: int = 1  # how many columns say what a row is
 
-    @property
-    def groups(self) -> list[tuple[str, int]]:
-        """Each run of headings with one group, and its width. It is empty if no heading has a group."""
-        spans = [
-            (group, len(list(members))) for group, members in groupby(self.headings, lambda heading: heading.group)
-        ]
-        return spans if any(group for group, _ in spans) else []
-
 
 def plain_table(key: str, title: str, caption: str, headings: Iterable[str], lines: Iterable[list[str]]) -> TextTable:
     rows = [[*map(TextCell, line)] for line in lines]
@@ -61,7 +52,7 @@ class Footnotes:
 
 
 def fixed(value: float, digits: int = 1) -> str:
-    """Write a number. An exact half rounds up, as on a board's page, whatever the last bits of the sum were."""
+    """Write a number. An exact half rounds up, whatever the last bits of the sum were."""
     return f"{value + 1e-9:.{digits}f}"
 
 

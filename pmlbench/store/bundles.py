@@ -20,8 +20,9 @@ from pmlbench.store.record import Bins, Entry, Record
 
 SUFFIX = ".jsonl.xz"
 _DIGITS = 6  # of a fraction; no rendering shows more
-# On records, this is twice as fast as the default preset, and the files are 1% larger.
-_XZ = {"id": lzma.FILTER_LZMA2, "mf": lzma.MF_HC4, "depth": 8, "nice_len": 32, "dict_size": 1 << 21}
+# On records, the first is twice as fast as xz's default, for 1% more bytes. The second is six times, for 30% more.
+_SMALL = {"id": lzma.FILTER_LZMA2, "mf": lzma.MF_HC4, "depth": 8, "nice_len": 32, "dict_size": 1 << 21}
+_QUICK = {"id": lzma.FILTER_LZMA2, "preset": 1}
 _NO_BINS = Bins(pairs=(), positives=(), sums=())
 # The runs in memory, by the lines that they were read from. A board that is rendered in place is read twice and then
 # written, and this spares parsing its runs again and serialising them.
@@ -36,7 +37,8 @@ def read_bundle(path: Path, load: Callable[[Any], Entry]) -> list[Entry]:
 class Bundles:
     """The bundles that hold exactly some runs, before they are written into `folder`."""
 
-    def __init__(self, folder: Path, entries: Iterable[Entry]) -> None:
+    def __init__(self, folder: Path, entries: Iterable[Entry], *, small: bool = False) -> None:
+        self._filters = [_SMALL if small else _QUICK]
         self.folder, self.entries = folder, sorted(entries, key=_order)
         known, by_stem = {id(entry): line for line, entry in _READ.items()}, defaultdict(list)
         for entry in self.entries:
@@ -55,7 +57,7 @@ class Bundles:
         refuse_to_lose(obstacles)
         for path, lines in self._lines.items():
             if path not in finished:
-                write_bytes(path, lzma.compress(b"".join([*lines, _checksum_line(lines)]), filters=[_XZ]))
+                write_bytes(path, lzma.compress(b"".join([*lines, _checksum_line(lines)]), filters=self._filters))
 
     def _survey(self) -> tuple[list[Path], set[Path]]:
         """Return the obstacles, and the bundles that hold their runs already."""

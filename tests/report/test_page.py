@@ -38,7 +38,9 @@ def boards(tmp_path_factory):
         for run in seeds(name, percents, dataset=dataset, card=MethodCard(developed_on=("clear",) * (name == "first")))
     ]
     (folder / "leads").mkdir()
-    (folder / "leads" / "board.toml").write_text("title = 'Two sets'\nfamilies.ridge = 'shallow, no disambiguation'")
+    (folder / "leads" / "board.toml").write_text(
+        "title = 'Two sets'\nmethod_families.ridge = 'shallow, no disambiguation'"
+    )
     write_board(leads, folder / "leads", Rendering(plots=False))
     many = study([f"method{index}" for index in range(45)], ["set0"], ("uniform:0.2", "uniform:0.8"))
     (folder / "long").mkdir()

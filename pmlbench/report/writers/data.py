@@ -31,7 +31,7 @@ def as_csv(tables: Sequence[Table], metrics: Sequence[Metric]) -> str:
 
 def _lines(number: int, table: Table, metric: Metric) -> Iterator[dict[str, Any]]:
     ranks, shares, counted = mean_ranks(table, metric), gap_closed(table, metric), len(gaps(table, metric))
-    protocol = table.protocol.model_dump(include={"track", "backbone", "selection"})
+    protocol = table.protocol.model_dump(include={"track", "backbone", "selection", "verdicts"})
     protocol |= table.protocol.model_dump(exclude=set(table.protocol.always), exclude_defaults=True)
     for row in (*in_order(table), *table.swept):
         line = {"method": row.label, "metric": metric.key, "unit": metric.unit, "table": number, **protocol}

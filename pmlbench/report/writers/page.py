@@ -113,7 +113,7 @@ def _table(
 
 def _row(table: Table, row: Row, metrics: Sequence[Metric], about: About, texts: Texts) -> dict[str, Any]:
     variant = row.variant
-    card = row.card.model_copy(update={"family": about.families.get(variant.method, row.card.family)})
+    card = row.card.model_copy(update={"family": about.method_families.get(variant.method, row.card.family)})
     return {
         "label": row.label,
         "title": row.title,

@@ -37,18 +37,13 @@ class Views:
     """A table's choices of data set and noise. The page knows a row or a column by its index."""
 
     def __init__(self, table: Table, rows: Sequence[Row], reference: str | None, texts: Texts) -> None:
-        self._texts = texts
-        self._table, self._rows, self._reference = table, rows, (reference or "").lower()
+        self._table, self._rows, self._reference, self._texts = table, rows, (reference or "").lower(), texts
         self._index = {row: index for index, row in enumerate(rows)}
+        self.choices = []  # each data set, with each of its noises and the index of that view; "" stands for all
         found: dict[tuple[Column, ...], int] = {}
-        # Each data set, with each of its noises and the index of that view. "" stands for all.
-        self.choices = [
-            (
-                dataset,
-                [(noise, found.setdefault(tuple(part), len(found))) for noise, part in _by_noise(columns).items()],
-            )
-            for dataset, columns in ({"": table.columns} | grouped(table.columns, lambda one: one.dataset)).items()
-        ]
+        for dataset, columns in ({"": table.columns} | grouped(table.columns, lambda one: one.dataset)).items():
+            noises = [(noise, found.setdefault(tuple(part), len(found))) for noise, part in _by_noise(columns).items()]
+            self.choices.append((dataset, noises))
         self._views = [*map(table.only, found)]
 
     def extents(self) -> list[dict[str, Any]]:
