@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +55,7 @@ def _mean(values: Floats) -> Floats:
     return np.nansum(values, axis=-1) / np.maximum((~np.isnan(values)).sum(axis=-1), 1)
 
 
-def t_tests(gains: Floats, overlap: float) -> tuple[NDArray[np.str_], Floats]:
+def t_tests(gains: Floats, overlap: float) -> tuple[NDArray[Any], Floats]:
     """Return the outcomes and p-values of two-sided t-tests of paired gains [..., seeds]. NaN is a missing seed."""
     counts, means = (~np.isnan(gains)).sum(axis=-1), _mean(gains)
     t = np.where(abs(means) < 1e-9, 0, abs(means) / np.maximum(standard_error(gains, overlap), 1e-12))
@@ -75,7 +75,7 @@ def paired_test(
 
 def column_tests(
     table: Table, ours: Sequence[Row], theirs: Sequence[Row], column: Column, metric: Metric
-) -> tuple[NDArray[np.str_], Floats]:
+) -> tuple[NDArray[Any], Floats]:
     """Return `cell_test` for all pairs at once, as outcomes and p-values [ours, theirs]. No figure is no outcome."""
 
     def by_seed(row: Row) -> list[float]:

@@ -67,7 +67,7 @@ def page(
 ) -> str:
     tables = [section.table for section in sections]
     texts = Texts()
-    data = {
+    data: dict[str, Any] = {
         "name": re.sub(r"\W+", "-", about.title.lower()).strip("-") or "pmlbench",
         "tables": [_table(table, metrics, about, texts, published, reference) for table in tables],
         "texts": list(texts),

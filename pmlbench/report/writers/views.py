@@ -97,7 +97,7 @@ class Views:
             ],
             "gaps": shares and self._by_row({row: round(share) for row, share in shares.items()}),
             "gapExtent": shares and layout.gap_extent(view, metric),
-            "lead": len(view.columns) > 1 and len(order) > 1 and leads.lead_over(view, *order[:2], metric),
+            "lead": len(view.columns) > 1 and len(order) > 1 and leads.lead_over(view, order[0], order[1], metric),
         }
         if weights.size > 1:  # one setting allows no test over settings
             wilcoxon = p_values if isinstance(p_values, str) else layout.HOLM_SENTENCE
