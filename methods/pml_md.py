@@ -66,6 +66,7 @@ class PMLMD(pmlbench.DeepMethod):
             "A table's rows are centred, and scaled by one common factor. On rows of length 1, the clean gradient of "
             "the bias would outweigh that of the weights. row_length=none leaves the rows as they are.",
             "The clean rows keep their place in a batch, but add nothing to its loss.",
+            "With --verdicts, the clean rows are the checked validation rows, and their non-candidates count as false.",
             "The selection rule picks the epoch. The release reports each metric's best value over all test epochs.",
             "Predictions cut the probabilities at 0.5, not 0.8.",
             "PML-MD+, which also trains on the clean rows, is left out.",
@@ -101,11 +102,12 @@ class PMLMD(pmlbench.DeepMethod):
         """Given `verdicts`, the checked rows are its clean rows, and it needs no `labels`."""
         self.on_verdicts_ = verdicts is not None or self._stands_in
         if verdicts is not None:
-            others["labels"] = np.vstack([np.zeros(np.shape(candidates)), verdicts.truth == 1])
+            true = verdicts.truth == 1
+            others["labels"] = np.vstack([np.zeros(np.shape(candidates)), true])
             if others.get("groups") is not None:
                 groups = np.unique(others["groups"], return_inverse=True)[1]
-                others["groups"] = np.append(groups, len(groups) + np.arange(len(verdicts.truth)))
-            inputs, candidates = _stacked(inputs, verdicts.features), np.vstack([candidates, verdicts.candidates])
+                others["groups"] = np.append(groups, len(groups) + np.arange(len(true)))
+            inputs, candidates = _stacked(inputs, verdicts.features), np.vstack([candidates, true])
         return super().fit(inputs, candidates, **others)
 
     def frozen_twin(self) -> Self:

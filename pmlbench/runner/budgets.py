@@ -87,6 +87,7 @@ class SharedFits:
         changes |= {"kept_for_source": job.source_digest if is_stale(job, source) else None}
         has_history = store.file(source.spec.id, HISTORY).exists()
         record = Record(**{key: value for key, value in source if key != "format"} | changes)
+        store.begin(spec.id)
         store.finish(record, scores, store.history(source.spec.id) if has_history else {})
         self._refer(job, source.spec.id)
         return job

@@ -140,10 +140,14 @@ class Board:
         for key in columns[0].flags():
             asked = {column: _asked(self._suite.for_dataset(column.name), key) for column in columns}
             there = {column: column.flags()[key] for column in columns}
-            columns = [column for column in columns if not asked[column] or there[column] in asked[column]]
+            # None stands for a flag that does not concern a column, such as --folds beside an official split.
+            columns = [column for column in columns if not asked[column] or there[column] in (*asked[column], None)]
             wanted = {value for values in asked.values() for value in values}
             if lacking := wanted - {there[column] for column in columns}:
                 self._refuse(key, min(map(show, lacking)), " or ".join(sorted({*map(show, there.values())})))
+            if self._suite.dataset and (lost := {one.name for one in there} - {one.name for one in columns}):
+                others = " or ".join(sorted({show(value) for one, value in there.items() if one.name == min(lost)}))
+                self._refuse(key, ",".join(sorted(map(show, wanted))), f"{others} on {min(lost)}")
         return columns
 
     def _with_seeds(self, columns: list[Column]) -> list[Column]:
@@ -213,9 +217,8 @@ def _located(suite: Suite, column: Column, loader: Loader) -> DataRef:
     ref = found_here(column.origin.data, spec, suite.data_root, encoder)
     table = replace(ref.options.table, **{key: getattr(suite, key) for key in _READING if key in given})
     options = replace(ref.options, table=table, skip_broken=ref.options.skip_broken or suite.skip_broken)
-    ref = ref.model_copy(
-        update={"dataset": column.name, "options": options, "backbone": suite.backbone or ref.backbone}
-    )
+    backbone = ref.backbone and (suite.backbone or ref.backbone)
+    ref = ref.model_copy(update={"dataset": column.name, "options": options, "backbone": backbone})
     check_inputs(ref, spec, loader)
     if (spec.problem.groups or "group" in given) and loader.dataset(ref).groups_digest != spec.problem.groups:
         raise InputError(f"{column.name} has other groups of rows here than on the board; leave out --group.")

@@ -74,6 +74,7 @@ def test_flags_choose_a_part_and_parts_add_up(board):
     first = pmlbench.run(join=board, method="ridge", dataset="far/other.npz", seeds=1, trials=2)
     assert len(Store("runs/joined/board").runs()) == 2
     second = pmlbench.run(join=board, method="ridge", verdicts=10)
+    assert len(Board(load_suite(method="ridge", folds=3), board).columns) == 3  # toy has an official split
 
     assert first[["dataset", "seed", "folds", "trials"]].to_numpy().tolist() == [["other", 0, 3, 2]]
     assert second[["dataset", "verdicts"]].to_numpy().tolist() == [["toy", 10]]
@@ -94,6 +95,7 @@ def test_what_contradicts_the_board_is_refused_before_any_run(cli, board, featur
         "--refit": "leave out --refit",
         "--verdicts=200": "has 0 or 10",
         "--dataset=digits": "other, toy",
+        "--dataset=toy,other --noise=extra:1": "has uniform:0.3 on other.npz",
         "--dataset=other": "holds other data here",
         "--tune=ridge.multiplier=1,2,3": "--tune has 3 points",
         "--join=junk.zip": "junk.zip is no ZIP file",
@@ -103,7 +105,7 @@ def test_what_contradicts_the_board_is_refused_before_any_run(cli, board, featur
     }
 
     for flag, message in faults.items():
-        result = cli("run", "--join", board, "--method=ridge", flag)
+        result = cli("run", "--join", board, "--method=ridge", *flag.split())
         assert (result.status, message in result.err) == (2, True), result.err
     assert "--plugin" in cli("run", "--join", board).err
     assert not Path("runs").exists()
