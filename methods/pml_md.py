@@ -98,7 +98,9 @@ class PMLMD(pmlbench.DeepMethod):
     def is_oracle(self) -> bool:
         return True
 
-    def fit(self, inputs: Any, candidates: Any, *, verdicts: pmlbench.Verdicts | None = None, **others: Any) -> Self:
+    def fit(  # type: ignore[override]
+        self, inputs: Any, candidates: Any, *, verdicts: pmlbench.Verdicts | None = None, **others: Any
+    ) -> Self:
         """Given `verdicts`, the checked rows are its clean rows, and it needs no `labels`."""
         self.on_verdicts_ = verdicts is not None or self._stands_in
         if verdicts is not None:

@@ -127,7 +127,7 @@ class Spec(Identified):
         return digest_json([self.problem.identity(), self.protocol.identity(), self.variant.identity()])
 
     def with_verdicts(self, verdicts: int) -> "Spec":
-        return Spec(**dict(self) | {"protocol": self.protocol.model_copy(update={"verdicts": verdicts})})
+        return Spec.model_validate(dict(self) | {"protocol": self.protocol.model_copy(update={"verdicts": verdicts})})
 
     def __str__(self) -> str:
         trial = f", trial {self.trial}" if self.trial else ""

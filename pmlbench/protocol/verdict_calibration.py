@@ -27,8 +27,8 @@ def calibrate_by_verdicts(
     `truth` is 1 or 0 for a checked candidate, and NaN elsewhere. `seen` lists the checked rows if the method has
     learnt from them. Its scores of those are too good, and are not used.
     """
-    chances, rows = stand_in_truth(scores, candidates, truth, seen is not None), np.arange(len(scores))
-    rows = rows if seen is None else unseen(rows, seen)
+    chances = stand_in_truth(scores, candidates, truth, seen is not None)
+    rows = slice(None) if seen is None else unseen(np.arange(len(scores)), seen)
     calibration = fit_to_truth(scores[rows], chances[rows])
     if probabilities is not None and not fits_better(calibration(scores[rows]), probabilities[rows], chances[rows]):
         return None

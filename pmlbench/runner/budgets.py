@@ -40,8 +40,8 @@ class SharedFits:
         self._pending = {job.spec.id for job in pending}
         self._budgets: set[int] = set()  # under which the store may hold a fit
         if pending and not force and store.root.is_dir():
-            others = set(store.runs()) - {job.spec.id for job in jobs}
-            self._budgets = {0, *(job.spec.protocol.verdicts for job in jobs), *store.budgets_of_verdicts(others)}
+            unnamed = set(store.runs()) - {job.spec.id for job in jobs}
+            self._budgets = {0, *(job.spec.protocol.verdicts for job in jobs), *store.budgets_of_verdicts(unnamed)}
         self.to_train: list[Job] = []
         self._followers: dict[str, list[Job]] = {}
         self._stored: list[tuple[Record, list[Job]]] = []
@@ -59,8 +59,8 @@ class SharedFits:
         for leader in trained:
             yield leader
             for job in self._followers[leader.spec.id]:
-                if is_done(leader, self._store, self._keep_stale) and (source := self._store.record(leader.spec.id)):
-                    self._follow(job, source)
+                if is_done(leader, self._store, self._keep_stale) and (record := self._store.record(leader.spec.id)):
+                    self._follow(job, record)
                 elif failure := self._store.failure(leader.spec.id):
                     self._store.begin(job.spec.id)
                     self._store.fail(job.spec, failure.cause, declined=failure.declined)
@@ -82,11 +82,11 @@ class SharedFits:
     def _follow(self, job: Job, source: Record) -> Job:
         spec, store = job.spec, self._store
         scores = store.scores(source).checked(spec.protocol.verdicts, spec.seed).calibrated(oracle=source.card.oracle)
-        changes = {"spec": spec, "origin": job.origin, "arguments": job.arguments}
+        changes: dict[str, object] = {"spec": spec, "origin": job.origin, "arguments": job.arguments}
         changes |= {"measured": scores.measure(), "scores_digest": scores.digest}
         changes |= {"kept_for_source": job.source_digest if is_stale(job, source) else None}
         has_history = store.file(source.spec.id, HISTORY).exists()
-        record = Record(**{key: value for key, value in source if key != "format"} | changes)
+        record = Record.model_validate({key: value for key, value in source if key != "format"} | changes)
         store.begin(spec.id)
         store.finish(record, scores, store.history(source.spec.id) if has_history else {})
         self._refer(job, source.spec.id)
