@@ -105,7 +105,7 @@ class PMLLRS(LinearMethod):
         self.gamma_ = self.gamma * self._noise_level(design, candidates) if self.relative else self.gamma
         penalties = self.eta, self.beta, self.gamma_
         # A rotation changes no norm in F. So solve for EᵀW, with XE in place of X, where XᵀX = E diag(e) Eᵀ.
-        X = design.rotated_operator()
+        X = design.rotated()
         Y = torch.from_numpy(candidates.astype(float)).to(design.device, X.dtype)
 
         if self.solver == "cvxpy":
@@ -158,7 +158,7 @@ def objective(
     gamma: float,
 ) -> float:
     """Return F = (η/2)‖P − XW − b‖² + ‖P‖* + β‖Y − P‖₁ + γ‖W‖*."""
-    error = squared_norm(P - X @ W.to(X.dtype) - b)
+    error = squared_norm(P - multiply(X, W) - b)
     return eta / 2 * error + nuclear_norm(P) + beta * float((Y - P).abs().sum()) + gamma * nuclear_norm(W)
 
 
@@ -172,17 +172,17 @@ def admm(
 ) -> Iterator[Iterate]:
     """Two-block ADMM. Each norm gets a copy, tied by a multiplier: T and S of P (A1, A2), and J of W (A3).
 
-    X is `design.rotated_operator()`. Matrices of n rows stay in X's precision, which halves the cost in float32.
+    X is `design.rotated()`. Matrices of n rows stay in X's precision, which halves the cost of float32 features.
     """
     T = S = Y
     A1 = A2 = torch.zeros_like(Y)
     J = A3 = Y.new_zeros(X.shape[1], Y.shape[1], dtype=torch.float64)
     mu, nu = eta, eta * design.gram.mean_eigenvalue
-    kappa = 2 * mu * eta / (eta + 2 * mu)  # the weight of ‖M − XW − b‖² once P is eliminated
     for iteration in count(1):
+        kappa = 2 * mu * eta / (eta + 2 * mu)  # the weight of ‖M − XW − b‖² once P is eliminated
         M = (T + S - (A1 + A2) / mu) / 2
         W = (kappa * multiply(X.T, M) + nu * J - A3) / (kappa * design.gram.eigenvalues[:, None] + nu)
-        P = (eta * (multiply(X, W.to(X.dtype)) + best_bias(design, M)) + 2 * mu * M) / (eta + 2 * mu)
+        P = (eta * (multiply(X, W) + best_bias(design, M)) + 2 * mu * M) / (eta + 2 * mu)
         P1, P2, W1 = T.lerp(P, OVER_RELAXATION), S.lerp(P, OVER_RELAXATION), J.lerp(W, OVER_RELAXATION)
         last_T, last_S, last_J = T, S, J
         T = shrink_singular_values(P1 + A1 / mu, 1 / mu)
@@ -195,6 +195,7 @@ def admm(
         F = objective(X, Y, S, J, best_bias(design, S), eta, beta, gamma)
         residuals = mu * squared_norm(P - T, P - S, T - last_T, S - last_S) + nu * squared_norm(W - J, J - last_J)
         yield Iterate((S, J), F, converged=residuals <= tol * max(F, 1))
+        mu = balance(mu, iteration, free=(P, P), shrunk=(T, S), previous=(last_T, last_S), multipliers=(A1, A2))
         nu = balance(nu, iteration, free=[W], shrunk=[J], previous=[last_J], multipliers=[A3])
 
 

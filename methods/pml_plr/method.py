@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from math import ceil, isqrt
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from scipy.sparse import csr_array, diags_array
 import pmlbench
 from pmlbench.blocks.design import Design
 from pmlbench.blocks.eigenbasis import ridge_strength
+from pmlbench.blocks.krylov import dense_strength
 from pmlbench.blocks.least_squares import FixedRidge
 from pmlbench.blocks.neighbors import distance_blocks, nearest_others, neighbor_graph, too_many_pairs
 from pmlbench.blocks.rescaling import DistanceMethod, Scale, scale_columns, symmetric_range
@@ -33,6 +34,7 @@ PUBLISHED: dict[str, Any] = {"beta": 0.1, "lam": 1.0, "scale": "minmax", "free_i
 # From the authors' code.
 ANCHORS_A_FEATURE, GRAPH_NEIGHBORS, MU, TOLERANCE, FIRST_STOP, GUARD = 5, 5, 1000, 1e-4, 6, 2.0**-52
 LEAST_WIDTH = 1e-12
+LARGE = 1000  # anchors; up to here, exact cross-validation takes a fraction of a second
 MOST_ROWS, MOST_ANCHORS = 20_000, 10_000  # an iteration takes n²C steps, and ΦᵀΦ takes h³
 MOST_WORK = 10**11  # n²C
 
@@ -66,9 +68,10 @@ class PMLPLR(DistanceMethod):
             "It follows the steps of the authors' code, which do not all lower its objective. The paper was not read.",
             "The defaults were chosen on the development sets: λ scales with the data, and the intercept is not "
             "penalised. The number of anchors has a limit, which bounds the cost.",
+            "With over 1,000 anchors, conjugate gradients estimate the cross-validation error that λ scales with.",
             "The release sets β and λ for each data set. pml-plr-published has its beta=0.1 and lam=1 for mirflickr "
             "and scene, with each feature scaled to [−1, 1].",
-            "It never holds the n × n weights: the step for H is solved iteratively.",
+            "With many rows it holds no n × n matrix: the step for H is solved iteratively.",
             "In the graph, where all other rows have length 1, a row of zeros counts as sharing no feature with them. "
             "At its true distance, it would be nearly every row's neighbour.",
             "Probabilities are the scores clipped to [0, 1].",
@@ -77,6 +80,7 @@ class PMLPLR(DistanceMethod):
     )
     search_space = {"beta": pmlbench.LogUniform(0.001, 0.1), "multiplier": pmlbench.LogUniform(0.02, 2)}
     early_trials = [PUBLISHED]
+    added_later = {"solver": "exact"}
 
     alpha: NonNegative = 0.1  # α: the price of noise in the candidates
     beta: NonNegative = 0.01  # β: smoothness of the pseudo-labels
@@ -87,6 +91,13 @@ class PMLPLR(DistanceMethod):
     free_intercept: bool = True  # else the intercept is penalised like a weight
     max_iter: Count = 40
     scale: Scale = "none"  # "minmax" gives each feature a training range of 2, in place of standardize
+    solver: Literal["by-size", "exact"] = (
+        "by-size"  # "by-size" estimates the cross-validation if there are many anchors
+    )
+
+    @classmethod
+    def size_settings(cls, rows: int, features: int) -> dict[str, Any]:
+        return {} if min(rows, ANCHORS_A_FEATURE * features or rows) > LARGE else {"solver": "exact"}
 
     def declines(self, rows: int, features: int, labels: int) -> str | None:
         if (anchors := self.anchor_count(rows, features)) > MOST_ANCHORS:
@@ -115,7 +126,10 @@ class PMLPLR(DistanceMethod):
         Phi = np.subtract(Phi, means, out=Phi).astype(features.dtype, copy=False)
         intercept: Any = "free" if self.free_intercept else "penalised"
         design = Design(Phi, standardize=False, intercept=intercept, device=torch.device("cpu"))
-        self.lam_ = ridge_strength(design, Y, self.lam, self.multiplier)
+        if self.lam == "auto" and self.solver == "by-size" and len(anchors) > LARGE:
+            self.lam_ = self.multiplier * dense_strength(Phi, Y)
+        else:
+            self.lam_ = ridge_strength(design, Y, self.lam, self.multiplier)
 
         previous, iterates = np.inf, self.iterate(X, Y, FixedRidge(design, self.lam_), H, features.dtype)
         for iteration in range(1, self.max_iter + 1):
@@ -162,7 +176,7 @@ class PMLPLR(DistanceMethod):
             G, LF = H.T @ H, L @ F
             B = np.linalg.pinv(G, hermitian=True)
             M = Y @ P @ G + self.beta * LF @ (F.T @ H) - D.times(H) / 2
-            R = Reconstruction.projecting(M @ B @ B, H, dtype)
+            R = Reconstruction(M @ B @ B, H, dtype)
             E = np.maximum(Y - H @ P.T - self.alpha / MU, 0)
             forward, backward = R.products(np.hstack([H, LF]), np.hstack([Y, F]))
             (RH, RLF), (RtY, RtF) = np.hsplit(forward, [latent]), np.hsplit(backward, 2)

@@ -1,61 +1,66 @@
 """PML-PLR's n × n matrices, none of which need be held whole: the weights R, and the squared distances D."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
+import torch
 from scipy.sparse.linalg import LinearOperator, minres
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms
 
 from pmlbench.blocks.neighbors import distance_blocks, keeps_distances, squared_distances
+from pmlbench.blocks.operators import multiply
 from pmlbench.blocks.types import Floats
 
-BLOCK_ENTRIES = 2**17  # so many stay in the processor's cache between two products
+BLOCK_ENTRIES, KEPT_ENTRIES = 2**20, 2**25
 SOLVER_TOLERANCE = {np.dtype(np.float64): 1e-12, np.dtype(np.float32): 1e-7}
-FIRST_TRY = 64  # entries of a row; most often, fewer of them are positive
+RUN = 32  # sorted values that are summed at once
 
 
-@dataclass(frozen=True)
 class Reconstruction:
-    """R = max(left·rightᵀ, 0) [n, n]. It is far from sparse, so each product makes it again from the thin factors."""
+    """R [n, n], whose rows are those of MHᵀ, each projected onto the probability simplex, in the precision `dtype`.
 
-    left: Floats
-    right: Floats
+    It is far from sparse. So with many rows, each product makes it again from the thin factors.
+    """
 
-    @classmethod
-    def projecting(cls, M: Floats, H: Floats, dtype: Any) -> Self:
-        """Return the R whose rows are those of MHᵀ, each projected onto the probability simplex."""
+    def __init__(self, M: Floats, H: Floats, dtype: Any) -> None:
         # A row's projection ignores a constant, which would cost digits.
-        M, H = M.astype(dtype), (H - H.mean(axis=0)).astype(dtype)
-        shifts = np.concatenate([simplex_shifts(M[rows] @ H.T) for rows in _row_blocks(len(M))])
-        return cls(np.column_stack([M, -shifts.astype(dtype)]), np.column_stack([H, np.ones(len(H), dtype)]))
+        self._M, self._H = M.astype(dtype), (H - H.mean(axis=0)).astype(dtype)
+        self._shifts = np.concatenate([simplex_shifts(self._M[rows] @ self._H.T) for rows in _row_blocks(len(M))])
+        self._kept = list(self._computed()) if len(M) ** 2 <= KEPT_ENTRIES else None
 
-    def block(self, rows: slice) -> Floats:
-        values = self.left[rows] @ self.right.T
-        return np.maximum(values, 0, out=values)
+    def blocks(self) -> Iterable[tuple[slice, torch.Tensor]]:
+        return self._kept or self._computed()
+
+    def rows(self, rows: slice) -> torch.Tensor:
+        values = torch.from_numpy(self._M[rows] @ self._H.T)
+        return values.sub_(self._tensor(self._shifts[rows, None])).relu_()
 
     def products(self, A: Floats, B: Floats) -> tuple[Floats, Floats]:
         """Return RA and RᵀB."""
-        RA, RtB = np.empty_like(A), np.zeros_like(B)
-        A, B = A.astype(self.left.dtype), B.astype(self.left.dtype)
-        for rows in _row_blocks(len(A)):
-            block = self.block(rows)
-            RA[rows] = block @ A
-            RtB += block.T @ B[rows]
+        RA, RtB, right, left = np.empty_like(A), np.zeros_like(B), self._tensor(A), self._tensor(B)
+        for rows, block in self.blocks():
+            RA[rows] = multiply(block, right).numpy()
+            RtB += multiply(block.T, left[rows]).numpy()
         return RA, RtB
 
     def solve(self, mu: float, B: Floats) -> Floats:
         """Return (μI − 2RᵀR)⁻¹B. The matrix is close to μI, so MINRES needs a few passes."""
 
         def times(flat: Floats) -> Floats:
-            V = flat.reshape(B.shape).astype(self.left.dtype)
-            blocks = map(self.block, _row_blocks(len(B)))
-            return flat - 2 / mu * np.ravel(sum(block.T @ (block @ V) for block in blocks))
+            V = self._tensor(flat.reshape(B.shape))
+            RtRV = sum(multiply(block.T, multiply(block, V)).numpy() for _, block in self.blocks())
+            return flat - 2 / mu * np.ravel(RtRV)
 
         operator = LinearOperator((B.size, B.size), times, dtype=B.dtype)
-        return minres(operator, B.ravel() / mu, rtol=SOLVER_TOLERANCE[self.left.dtype])[0].reshape(B.shape)
+        return minres(operator, B.ravel() / mu, rtol=SOLVER_TOLERANCE[self._M.dtype])[0].reshape(B.shape)
+
+    def _computed(self) -> Iterator[tuple[slice, torch.Tensor]]:
+        return ((rows, self.rows(rows)) for rows in _row_blocks(len(self._M)))
+
+    def _tensor(self, values: Floats) -> torch.Tensor:
+        return torch.from_numpy(values.astype(self._M.dtype))
 
 
 class Distances:
@@ -71,20 +76,26 @@ class Distances:
 
     def weighted_sum(self, R: Reconstruction) -> float:
         """Return Σ D∘R."""
-        kept, X = self._kept, self._X
-        blocks = distance_blocks(X, X) if kept is None else ((rows, kept[rows]) for rows in _row_blocks(len(kept)))
-        return float(sum(np.vdot(squares, R.block(rows)) for rows, squares in blocks))
+        if self._kept is None:
+            pairs = ((squares, R.rows(rows)) for rows, squares in distance_blocks(self._X, self._X))
+        else:
+            pairs = ((self._kept[rows], block) for rows, block in R.blocks())
+        return float(sum(np.vdot(squares, block.numpy()) for squares, block in pairs))
 
 
 def simplex_shifts(values: Floats) -> Floats:
-    """Return each row's τ [B] for which max(values − τ, 0) sums to 1. It is the greatest (Σ of k values − 1) / k."""
-    falling, count = np.sort(values, axis=1)[:, ::-1], FIRST_TRY
-    while True:
-        first = falling[:, :count]
-        shifts = ((first.cumsum(axis=1, dtype=np.float64) - 1) / np.arange(1, first.shape[1] + 1)).max(axis=1)
-        if count >= values.shape[1] or (falling[:, count] <= shifts).all():
-            return shifts
-        count *= 4
+    """Return each row's τ [B] for which max(values − τ, 0) sums to 1: the greatest (Σ of k values − 1) / k.
+
+    That rises with k as long as the next value is above it, and then falls. So only one run needs a running sum.
+    """
+    falling, starts = np.sort(values, axis=1)[:, ::-1], np.arange(0, values.shape[1], RUN)
+    sums = np.add.reduceat(falling, starts, axis=1).astype(np.float64)
+    before = sums.cumsum(axis=1) - sums - 1
+    run = (falling[:, starts] * starts > before).sum(axis=1, keepdims=True) - 1
+    places = RUN * run + np.arange(RUN)
+    added = np.take_along_axis(falling, places.clip(max=values.shape[1] - 1), 1).cumsum(axis=1, dtype=np.float64)
+    shifts = (np.take_along_axis(before, run, 1) + added) / (places + 1)
+    return shifts.max(axis=1, where=places < values.shape[1], initial=-np.inf)
 
 
 def _row_blocks(rows: int) -> Iterator[slice]:

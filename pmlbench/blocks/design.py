@@ -12,7 +12,8 @@ from sklearn.utils import gen_batches
 
 from pmlbench.arrays import Floats
 from pmlbench.blocks.gram import Gram, decompose_in_place, lower_triangle
-from pmlbench.blocks.operators import Matrix, Operator, for_products, pack, product
+from pmlbench.blocks.layers import linear
+from pmlbench.blocks.operators import Matrix, Operator, product
 from pmlbench.blocks.reuse import Result, Tensors, fingerprint, reused
 from pmlbench.blocks.sparse_products import inner_products
 
@@ -163,21 +164,21 @@ class Design:
                 yield rows, torch.from_numpy(F[rows] @ vectors - shift @ vectors).to(self.device, dtype)
         else:
             E = E.to(dtype)
-            yield from ((rows, block.to(dtype) @ E) for rows, block in self.blocks())
+            yield from ((rows, linear(block.to(dtype), E.T)) for rows, block in self.blocks())
 
     def rotated(self) -> Matrix:
-        """Return XE [n, r], whose Gram matrix is diagonal. It is an `Operator` where it would be a dense X's size."""
+        """Return XE [n, r], whose Gram matrix is diagonal. It is an `Operator` if X is sparse and XE would be large."""
         E = self.gram.eigenvectors
-        if self._is_sparse and not isinstance(E, Operator):
+        if self._is_sparse and not isinstance(E, Operator) and self.rows * self.columns > _WRITTEN_ENTRIES:
             return product(self.operator(), E)
-        return self._written_out()
 
-    def rotated_operator(self) -> Matrix:
-        """Return XE [n, r] in the form that is fastest for a solver's many products with it."""
-        if self.rows * len(self.gram.eigenvalues) > _WRITTEN_ENTRIES:
-            return self.rotated() if self._is_sparse else self.shared("XE", lambda: (self.rotated(),), copy=False)[0]
-        both = self.shared("rotated", lambda: (pack(X := self._written_out()), pack(X.T)), copy=False)
-        return for_products(*both)
+        def rotate() -> Tensors:
+            result = torch.empty(self.rows, E.shape[1], dtype=self._dtype, device=self.device)
+            for rows, block in self.rotated_blocks(self._dtype):
+                result[rows] = block
+            return (result,)
+
+        return self.shared("rotated", rotate, copy=False)[0]
 
     def to_linear_model(self, weights: torch.Tensor, bias: torch.Tensor) -> tuple[Floats, Floats]:
         """Return the coefficients [C, features] and intercepts [C] that give `X @ weights + bias` on raw features."""
@@ -186,12 +187,6 @@ class Design:
             coefficients, intercepts = coefficients[:-1], intercepts + coefficients[-1]
         coefficients = np.ascontiguousarray(coefficients.T / self._scale)
         return coefficients, intercepts - coefficients @ self._shift
-
-    def _written_out(self) -> torch.Tensor:
-        result = torch.empty(self.rows, len(self.gram.eigenvalues), dtype=self._dtype, device=self.device)
-        for rows, block in self.rotated_blocks(self._dtype):
-            result[rows] = block
-        return result
 
     @property
     def _dtype(self) -> torch.dtype:

@@ -4,6 +4,7 @@ import torch
 
 from pmlbench.blocks.design import Design
 from pmlbench.blocks.least_squares import LeastSquares
+from pmlbench.blocks.operators import multiply
 from pmlbench.blocks.types import Auto, Binary, Floats, Positive
 
 
@@ -15,7 +16,7 @@ class Eigenbasis:
     """
 
     def __init__(self, design: Design) -> None:
-        self.design, self._rotated = design, design.rotated_operator()
+        self.design, self._rotated = design, design.rotated()
         e, self._E = design.gram.eigenvalues, design.gram.eigenvectors
         self._rank, self._ones = len(e), int(design.intercept == "free")  # a centred X is orthogonal to the ones
         self.eigenvalues = torch.cat([e, e.new_full([self._ones], design.rows)])[:, None]  # [r, 1]
@@ -27,11 +28,11 @@ class Eigenbasis:
 
     def times(self, W: torch.Tensor) -> torch.Tensor:
         """Return X̃W [n, C]."""
-        return self._rotated @ W[: self._rank].to(self._rotated.dtype) + W[self._rank :].sum(dim=0)
+        return multiply(self._rotated, W[: self._rank]) + W[self._rank :].sum(dim=0)
 
     def transposed_times(self, M: torch.Tensor) -> torch.Tensor:
         """Return X̃ᵀM [r, C]."""
-        return torch.cat([(M.T.to(self._rotated.dtype) @ self._rotated).T, M.sum(dim=0).expand(self._ones, -1)])
+        return torch.cat([multiply(self._rotated.T, M), M.sum(dim=0).expand(self._ones, -1)])
 
     def ridge(self, targets: torch.Tensor, strength: float) -> torch.Tensor:
         """Return the W that minimises ‖X̃W − targets‖² + strength·‖W‖²."""

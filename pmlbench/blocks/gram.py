@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
+import scipy.linalg
 import torch
 
 from pmlbench.blocks.operators import Matrix, multiply
@@ -28,13 +29,13 @@ class Gram:
     @classmethod
     def of(cls, G: torch.Tensor) -> Self:
         """Decompose XᵀX, of which only the lower triangle is read."""
-        eigenvalues, eigenvectors = torch.linalg.eigh(G)
+        eigenvalues, eigenvectors = _eigh(G.T.clone(memory_format=torch.contiguous_format))
         return cls(eigenvalues.clamp(min=0), eigenvectors)
 
     @classmethod
     def of_wide(cls, X: torch.Tensor) -> Self:
         """Decompose the smaller XXᵀ, which has the same non-zero eigenvalues."""
-        eigenvalues, Q = _positive(*torch.linalg.eigh(lower_triangle([X.T], len(X), X.device)))
+        eigenvalues, Q = _positive(*_eigh(lower_triangle([X.T], len(X), X.device).T.contiguous()))
         return cls(eigenvalues, X.T @ (Q / eigenvalues.sqrt()))
 
     @property
@@ -69,8 +70,7 @@ def too_large_to_decompose(rows: int, features: int) -> str | None:
 
 def decompose_in_place(K: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Return the positive e [r] and the Q [n, r] of a positive semidefinite K = Q diag(e) Qᵀ. Q overwrites K."""
-    # LAPACK works column by column, so torch would copy K unless it is given the transpose.
-    return _positive(*torch.linalg.eigh(K.T, out=(K.new_empty(len(K)), K.T)))
+    return _positive(*_eigh(K))
 
 
 def lower_triangle(blocks: Iterable[torch.Tensor], columns: int, device: torch.device) -> torch.Tensor:
@@ -81,6 +81,15 @@ def lower_triangle(blocks: Iterable[torch.Tensor], columns: int, device: torch.d
             stop = start + _PANEL_COLUMNS
             lower[start:stop, :stop].addmm_(block[:, start:stop].T, block[:, :stop])
     return lower
+
+
+def _eigh(K: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Decompose K in place, from its upper triangle. LAPACK works column by column, so it is given the transpose."""
+    if not K.is_cpu:
+        return torch.linalg.eigh(K.T, out=(K.new_empty(len(K)), K.T))
+    # On an AMD processor, SciPy's takes two thirds of the time of torch's.
+    eigenvalues, eigenvectors = scipy.linalg.eigh(K.numpy().T, overwrite_a=True, check_finite=False, driver="evd")
+    return torch.from_numpy(eigenvalues), torch.from_numpy(eigenvectors)
 
 
 def _positive(eigenvalues: torch.Tensor, eigenvectors: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -11,10 +11,10 @@ from scipy.sparse import csr_array, issparse
 from pmlbench.arrays import Floats
 from pmlbench.blocks.design import mean_and_scale, row_blocks
 from pmlbench.blocks.gram import decompose_in_place
-from pmlbench.blocks.krylov import best_strength, centred, conjugate_gradients
+from pmlbench.blocks.krylov import DENSE_PROBES, best_strength, centred, conjugate_gradients
 from pmlbench.blocks.least_squares import leave_one_out_errors, strengths_around
 from pmlbench.blocks.neighbors import distance_blocks
-from pmlbench.blocks.operators import pack, packed_times
+from pmlbench.blocks.operators import multiply
 from pmlbench.blocks.rescaling import scale_columns
 from pmlbench.blocks.reuse import Tensors, fingerprint, reused
 from pmlbench.blocks.sparse_products import inner_products
@@ -119,21 +119,21 @@ class IterativeKernelLeastSquares:
 
     def __init__(self, rows: Any, gamma: float, targets: Any, device: torch.device) -> None:
         self._K = torch.from_numpy(kernel_matrix(rows, rows, gamma, np.float32)).to(device)
-        self._Y, self._packed = torch.from_numpy(targets.astype(float)).to(device), pack(self._K)
+        self._Y = torch.from_numpy(targets.astype(float)).to(device)
         self._kernel_means = self._K.mean(dim=1).double()
 
     def leave_one_out_strength(self, groups: Any = None) -> float:
         """Return the λ that generalised cross-validation picks, on one row of each of any `groups` [n]."""
-        K, Y = self._packed, self._Y
+        K, Y = self._K, self._Y
         if groups is not None:
             rows = torch.from_numpy(np.unique(groups, return_index=True)[1])
-            K, Y = pack(self._K[rows[:, None], rows]), Y[rows]
+            K, Y = K[rows[:, None], rows], Y[rows]
         strengths = strengths_around(max(1 - float(self._kernel_means.mean()), _TINY), torch.device("cpu"))
-        return best_strength(centred(partial(packed_times, K)), Y - Y.mean(dim=0), strengths.numpy())
+        return best_strength(centred(partial(multiply, K)), Y - Y.mean(dim=0), strengths.numpy(), DENSE_PROBES)
 
     def solve(self, strength: float) -> tuple[Floats, Floats]:
         """Return the A [n, C] and b [C] that minimise the problem with λ = `strength`."""
         means = self._Y.mean(dim=0)
-        A = conjugate_gradients(centred(partial(packed_times, self._packed)), self._Y - means, strength)
+        A = conjugate_gradients(centred(partial(multiply, self._K)), self._Y - means, strength)
         A -= A.mean(dim=0)
         return A.cpu().numpy(), (means - self._kernel_means @ A).cpu().numpy()

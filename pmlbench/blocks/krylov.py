@@ -10,12 +10,15 @@ from scipy.linalg import eigh_tridiagonal
 from scipy.sparse import csr_array
 
 from pmlbench.arrays import Floats
+from pmlbench.blocks.least_squares import strengths_around
+from pmlbench.blocks.operators import multiply
 from pmlbench.blocks.reuse import fingerprint, reused
 from pmlbench.blocks.sparse_products import SparseProducts
 from pmlbench.draws import uniforms
 
 Times = Callable[[torch.Tensor], torch.Tensor]  # from V [n, k] to KV, in any precision
 
+DENSE_PROBES = 20  # more columns cost a dense product little
 _PROBES, _LABELS = 4, 28  # columns from which the cross-validation error is estimated
 _STEPS, _SETTLED = 5, 3e-4  # an estimate has settled when at least so many more steps change it by less than this share
 _SHIFT = 1e-2  # of the middle strength; it keeps K + shift·I positive definite
@@ -42,28 +45,33 @@ def centred(times: Times) -> Times:
     return product
 
 
-def best_strength(times: Times, Y: torch.Tensor, strengths: Floats) -> float:
+def best_strength(times: Times, Y: torch.Tensor, strengths: Floats, probes: int = _PROBES) -> float:
     """Return the λ, of these rising ones, that generalised cross-validation picks by ‖RY‖² / tr(R)².
 
     Here R = λ(K + λI)⁻¹, and both K and Y [n, C] are centred. The steps of conjugate gradients give a Gauss quadrature
-    of vᵀf(K)v for any f, and so for every λ at once. Random signs in the place of v estimate the trace.
+    of vᵀf(K)v for any f, and so for every λ at once. So many `probes` of random signs, as v, estimate the trace.
     """
-    signs = torch.from_numpy(np.sign(uniforms((len(Y), _PROBES), 0, "probes") - 0.5)).to(Y)
+    signs = torch.from_numpy(np.sign(uniforms((len(Y), probes), 0, "probes") - 0.5)).to(Y)
     largest = Y.square().sum(dim=0).argsort(descending=True, stable=True)[:_LABELS]  # they hold most of the error
     V, shift = torch.hstack([signs - signs.mean(dim=0), Y[:, largest]]), _SHIFT * float(np.median(strengths))
     iterates, squares = _iterates(times, V, shift, _TOLERANCE), V.square().sum(dim=0).numpy(force=True)
     steps, errors = list[torch.Tensor](), np.zeros_like(strengths)
     while len(steps) < _MOST_STEPS:
         steps += [torch.stack(step[2:]) for step in islice(iterates, max(_STEPS, len(steps) // 3))]
-        earlier, errors = (
-            errors,
-            _estimated_errors(squares, torch.stack(steps).cpu().double().numpy(), shift, strengths),
-        )
+        taken = torch.stack(steps).cpu().double().numpy()
+        earlier, errors = errors, _estimated_errors(squares, taken, probes, shift, strengths)
         # The estimates settle from the largest λ down. Until then, that of a small λ may be far too low.
         first = max(np.flatnonzero(abs(errors - earlier) > _SETTLED * errors), default=-1) + 1
         if first == 0 or (first < len(errors) and errors[first:].argmin() > 0):
             break
     return float(strengths[first + errors[first:].argmin()])
+
+
+def dense_strength(features: Floats, targets: Any) -> float:
+    """Return what `best_strength` picks for a ridge regression on dense features whose columns are centred."""
+    X, Y = torch.from_numpy(features), torch.from_numpy(targets - targets.mean(axis=0))
+    strengths = strengths_around(max(float(X.square().mean(dim=1).sum()), _TINY), X.device).numpy()
+    return best_strength(centred(lambda V: multiply(X, multiply(X.T, V))), Y, strengths, DENSE_PROBES)
 
 
 def has_few_copies(groups: Any) -> bool:
@@ -112,7 +120,7 @@ def _iterates(
         yield A, bool((squares <= enough).all()), alpha, beta
 
 
-def _estimated_errors(squares: Floats, steps: Floats, shift: float, strengths: Floats) -> Floats:
+def _estimated_errors(squares: Floats, steps: Floats, probes: int, shift: float, strengths: Floats) -> Floats:
     """Return ‖RY‖² / tr(R)² for each λ, from each column's squared length and its α and β [steps, 2, columns]."""
     errors, traces = np.zeros((2, len(strengths)))
     for column, (alpha, beta) in enumerate(steps.T):
@@ -121,7 +129,7 @@ def _estimated_errors(squares: Floats, steps: Floats, shift: float, strengths: F
             diagonal = 1 / alpha + np.append(0, beta / alpha[:-1])  # of Lanczos' tridiagonal matrix
             nodes, vectors = eigh_tridiagonal(diagonal, np.sqrt(beta) / alpha[:-1])
             R, weights = strengths / ((nodes - shift).clip(0)[:, None] + strengths), squares[column] * vectors[0] ** 2
-            if column < _PROBES:
+            if column < probes:
                 traces += weights @ R
             else:
                 errors += weights @ R**2

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pmlbench.blocks.design import Design
 from pmlbench.blocks.gram import Gram
-from pmlbench.blocks.operators import for_products, identity, multiply
+from pmlbench.blocks.operators import identity, multiply
 from pmlbench.blocks.reuse import Tensors, fingerprint
 
 _TINY = torch.finfo(torch.float64).eps  # a single row leaves no degree of freedom to divide by
@@ -80,15 +80,15 @@ class FixedRidge:
     def __init__(self, design: Design, strength: float) -> None:
         G = design.cross_products().clone()
         G.diagonal().add_(max(strength, _TINY * float(G.trace())))  # less would be lost to rounding
-        self._factor, self._X = torch.linalg.cholesky(G), for_products(design.matrix())
+        self._factor, self._X = torch.linalg.cholesky(G), design.matrix()
         self._has_bias = design.intercept == "free"
 
     def fit(self, T: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """Return W [d, C], b [C] and XW + b [n, C], in float64."""
         bias = T.mean(dim=0) * self._has_bias
-        half = torch.linalg.solve_triangular(self._factor, (self._X.T @ (T - bias)).double(), upper=False)
+        half = torch.linalg.solve_triangular(self._factor, multiply(self._X.T, T - bias).double(), upper=False)
         W = torch.linalg.solve_triangular(self._factor.T, half, upper=True)
-        return W, bias, self._X @ W + bias
+        return W, bias, multiply(self._X, W) + bias
 
 
 def strengths_around(unit: float, device: torch.device) -> torch.Tensor:

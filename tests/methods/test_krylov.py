@@ -99,3 +99,14 @@ def test_kernel_ridge_iterates_on_many_rows_and_scores_as_the_exact_one(copies, 
 
     np.testing.assert_allclose(told.decision_function(features), exact.decision_function(features), atol=1e-3)
     assert chosen.score(*held_out) == pytest.approx(exact.score(*held_out), abs=0.015)
+
+
+def test_pml_plr_estimates_the_strength_of_exact_cross_validation(monkeypatch):
+    features, labels = texts(500, 60, 4)
+    exact = pmlbench.create("pml-plr", max_iter=1, random_state=0).fit(features, labels)
+    monkeypatch.setattr("pmlbench.methods.pml_plr.method.LARGE", 100)
+    monkeypatch.setattr("pmlbench.methods.pml_plr.method.ridge_strength", None)
+
+    estimated = pmlbench.create("pml-plr", max_iter=1, random_state=0).fit(features, labels)
+
+    assert estimated.lam_ == pytest.approx(exact.lam_)

@@ -41,7 +41,7 @@ def test_sparse_features_give_the_scores_of_dense_ones(name, shape):
 
 
 @pytest.mark.parametrize("name", ["nlr", "schirn", "pml-lenfn", "pml-lrs", "pml-plr"])
-def test_float32_features_with_their_packed_products_give_the_scores_of_float64_ones(name):
+def test_float32_features_give_the_scores_of_float64_ones(name):
     features, candidates = counts(400, 100)
 
     scores = scores_of(name, sparse.csr_array(features, dtype=np.float32), candidates)
@@ -80,7 +80,7 @@ def test_neither_the_size_of_a_block_nor_keeping_distances_changes_anything(name
     reuse.forget()
     for key, value in {"_BLOCK_ENTRIES": 500, "_KEPT_ENTRIES": kept_entries}.items():
         monkeypatch.setattr(neighbors, key, value)
-    monkeypatch.setattr(reconstruction, "FIRST_TRY", 2)
+    monkeypatch.setattr(reconstruction, "KEPT_ENTRIES", kept_entries)
     for module in (pairwise, reconstruction):
         monkeypatch.setattr(module, "BLOCK_ENTRIES", 50)
 
@@ -150,6 +150,15 @@ def test_neighbours_agree_with_a_stable_sort_of_all_distances(seed, rows, count,
 
     assert np.array_equal(numbers, expected)
     np.testing.assert_allclose(found, np.take_along_axis(squares, expected, 1) / 100)
+
+
+@given(st.integers(0, 1000), st.integers(1, 100), st.sampled_from([0, 0.001, 0.03, 1, 100]))
+def test_a_row_less_its_shift_is_on_the_simplex(seed, width, spread):
+    values = spread * np.random.default_rng(seed).normal(size=(4, width)).round(1)
+
+    shifts = reconstruction.simplex_shifts(values)
+
+    np.testing.assert_allclose((values - shifts[:, None]).clip(0).sum(axis=1), 1)
 
 
 @pytest.mark.parametrize(("rows", "sizes"), [(25, [3] * 8 + [1]), (24, [2] * 9 + [6]), (3, [1] * 3)])

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from scipy import sparse
+from scipy import linalg, sparse
 
 import pmlbench
 from pmlbench.blocks import reuse
@@ -38,14 +38,14 @@ def nothing_kept():
 
 @pytest.fixture
 def decompositions(monkeypatch):
-    """The sizes of the matrices that are decomposed, but for those of labels × labels."""
-    sizes, eigh = [], torch.linalg.eigh
+    """The sizes of the Gram matrices that are decomposed."""
+    sizes, eigh = [], linalg.eigh
 
     def counted(matrix, **options):
-        sizes.extend([len(matrix)] * (len(matrix) > 3))
+        sizes.append(len(matrix))
         return eigh(matrix, **options)
 
-    monkeypatch.setattr(torch.linalg, "eigh", counted)
+    monkeypatch.setattr(linalg, "eigh", counted)
     return sizes
 
 
@@ -139,6 +139,16 @@ def test_a_second_fit_of_equal_rows_decomposes_nothing_and_scores_the_same(name,
 
     assert len(decompositions) == 1
     np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
+def test_the_linear_methods_share_one_decomposition(kind, decompositions):
+    features, candidates = problem(30, 50)
+
+    for name in [*LINEAR, "nlr", "schirn", "pml-lenfn"]:
+        scores(name, kind(features), candidates)
+
+    assert decompositions == [30]
 
 
 @pytest.mark.parametrize("name", FACTORISING)
