@@ -13,16 +13,14 @@ from typing import Any, Self
 import torch
 
 import pmlbench
-from pmlbench.blocks.eigenbasis import Eigenbasis, ridge_strength
-from pmlbench.blocks.gram import too_large_to_decompose
-from pmlbench.blocks.linear import LinearMethod
+from pmlbench.blocks.eigenbasis import CrossValidatedMethod, Eigenbasis, ridge_strength
 from pmlbench.blocks.types import Auto, Count, NonNegative, Positive
 
 PUBLISHED: dict[str, Any] = {"beta": 100.0, "gamma": 10.0, "lam": 2.1}
 
 
 @pmlbench.register("nlr")
-class NLR(LinearMethod):
+class NLR(CrossValidatedMethod):
     """Two linear models, for presence and absence, which remove the candidates that they judge absent.
 
     `noise_` [n, C] marks the removed candidates, and `gamma_` is the γ that it used.
@@ -68,13 +66,10 @@ class NLR(LinearMethod):
     lam: NonNegative = 2.0  # λ: the price of removing a candidate
     sweeps: Count = 100  # it is not run to convergence: more sweeps remove more candidates
 
-    def declines(self, rows: int, features: int, labels: int) -> str | None:
-        return too_large_to_decompose(rows, features)
-
     def fit(self, features: Any, candidates: Any) -> Self:
         features, candidates = self.begin_fit(features, candidates)
         basis = Eigenbasis(self.design(features))
-        self.gamma_ = ridge_strength(basis.design, candidates, self.gamma, self.multiplier)
+        self.gamma_ = ridge_strength(basis.design, candidates, self.gamma, self.multiplier, self.least_freedom)
         W1, _, N = solve(basis, basis.tensor(candidates), self.beta, self.gamma_, self.lam, self.sweeps)
         self.noise_ = N.int().cpu().numpy()
         self.log(gamma=self.gamma_, removed=self.noise_.sum())

@@ -22,9 +22,7 @@ import pmlbench
 from pmlbench.blocks.admm import squared_norm
 from pmlbench.blocks.counting import share
 from pmlbench.blocks.design import mean_and_scale
-from pmlbench.blocks.eigenbasis import Eigenbasis, ridge_strength
-from pmlbench.blocks.gram import too_large_to_decompose
-from pmlbench.blocks.linear import LinearMethod
+from pmlbench.blocks.eigenbasis import CrossValidatedMethod, Eigenbasis, ridge_strength
 from pmlbench.blocks.neighbors import pair_blocks, too_many_pairs
 from pmlbench.blocks.rescaling import Scale, scale_columns, symmetric_range
 from pmlbench.blocks.types import Auto, Binary, Count, Floats, Fraction, NonNegative, Positive, Track
@@ -37,7 +35,7 @@ MOST_UNITS = 4000  # an iteration takes their cube
 
 
 @pmlbench.register("pml-lenfn")
-class PMLLENFN(LinearMethod):
+class PMLLENFN(CrossValidatedMethod):
     """A linear classifier, fitted to candidates that near and far rows have softened, and guided by a small network.
 
     `enhanced_` [n, C] holds the softened candidates, and `lam1_` and `lam2_` the penalties that it used.
@@ -103,7 +101,7 @@ class PMLLENFN(LinearMethod):
     def declines(self, rows: int, features: int, labels: int) -> str | None:
         if (units := labels if self.hidden == "auto" else self.hidden) > MOST_UNITS:
             return f"its network would have {units:,} units, which are more than {MOST_UNITS:,}; lower hidden."
-        return too_many_pairs(rows, MOST_ROWS) or too_large_to_decompose(rows, features)
+        return too_many_pairs(rows, MOST_ROWS) or super().declines(rows, features, labels)
 
     def fit(self, features: Any, candidates: Any) -> Self:
         X, Y = self.begin_fit(features, candidates)
@@ -113,7 +111,7 @@ class PMLLENFN(LinearMethod):
 
         basis = Eigenbasis(self.design(X, (centres, 1 / np.where(factors > 0, factors, 1))))
         J, L = basis.tensor(self.enhanced_), basis.tensor(label_laplacian(self.enhanced_))
-        self.lam1_ = ridge_strength(basis.design, Y, self.lam1, self.multiplier)
+        self.lam1_ = ridge_strength(basis.design, Y, self.lam1, self.multiplier, self.least_freedom)
         unit = float(L.diagonal().mean()) or 1.0  # L's mean eigenvalue, unless no two labels occur together
         self.lam2_ = self.coupling * self.lam1_ / unit if self.lam2 == "auto" else self.lam2
         hidden = Y.shape[1] if self.hidden == "auto" else self.hidden

@@ -28,9 +28,9 @@ from pmlbench.blocks.admm import (
     squared_norm,
 )
 from pmlbench.blocks.design import Intercept
-from pmlbench.blocks.gram import too_large_to_decompose
+from pmlbench.blocks.eigenbasis import CrossValidatedMethod
 from pmlbench.blocks.least_squares import LeastSquares
-from pmlbench.blocks.linear import Iterate, LinearMethod
+from pmlbench.blocks.linear import Iterate
 from pmlbench.blocks.types import Auto, Count, NonNegative, Positive, Track
 
 DEPARTURES = (  # from the authors' code, whatever the penalties
@@ -42,7 +42,7 @@ DEPARTURES = (  # from the authors' code, whatever the penalties
 
 
 @pmlbench.register("pml-ni")
-class PMLNI(LinearMethod):
+class PMLNI(CrossValidatedMethod):
     """A low-rank linear classifier, fitted jointly with a sparse identifier of false candidates.
 
     `lam_`, `beta_` and `gamma_` are the absolute penalties that it used, and `objective_` the value that it reached.
@@ -104,9 +104,6 @@ class PMLNI(LinearMethod):
             settings["max_iter"] = 500 if settings["solver"] == "authors" else 1000
         return settings
 
-    def declines(self, rows: int, features: int, labels: int) -> str | None:
-        return too_large_to_decompose(rows, features)
-
     def fit(self, features: Any, candidates: Any, *, groups: Any = None) -> Self:
         features, candidates = self.begin_fit(features, candidates)
         design = self.design(features)
@@ -147,7 +144,7 @@ class PMLNI(LinearMethod):
         noise_level = sqrt(float((problem.bias * (1 - problem.bias)).mean()) * problem.gram.trace)
         beta = self.beta * noise_level
         unit = (
-            problem.generalised_cross_validation_strength()
+            problem.generalised_cross_validation_strength(self.least_freedom)
             if groups is None
             else problem.leave_one_out_strength(groups)
         )

@@ -11,9 +11,7 @@ from typing import Any, Self
 import torch
 
 import pmlbench
-from pmlbench.blocks.eigenbasis import Eigenbasis, ridge_strength
-from pmlbench.blocks.gram import too_large_to_decompose
-from pmlbench.blocks.linear import LinearMethod
+from pmlbench.blocks.eigenbasis import CrossValidatedMethod, Eigenbasis, ridge_strength
 from pmlbench.blocks.types import Auto, Count, NonNegative, Positive
 
 PUBLISHED: dict[str, Any] = {"alpha": 0.5, "beta": 0.04, "lam": 0.1}
@@ -22,7 +20,7 @@ LEAST_SINGULAR_SHARE = 1e-10  # of the largest singular value; a direction below
 
 
 @pmlbench.register("schirn")
-class Schirn(LinearMethod):
+class Schirn(CrossValidatedMethod):
     """A linear classifier that removes unlikely candidates, and keeps the rank of its predictions high.
 
     `noise_` [n, C] marks the removed candidates, and `lam_` is the λ that it used.
@@ -70,13 +68,10 @@ class Schirn(LinearMethod):
     multiplier: Positive = 0.5  # used only with lam=auto
     iterations: Count = 100  # there is no stopping test
 
-    def declines(self, rows: int, features: int, labels: int) -> str | None:
-        return too_large_to_decompose(rows, features)
-
     def fit(self, features: Any, candidates: Any) -> Self:
         features, candidates = self.begin_fit(features, candidates)
         basis = Eigenbasis(self.design(features))
-        self.lam_ = ridge_strength(basis.design, candidates, self.lam, self.multiplier)
+        self.lam_ = ridge_strength(basis.design, candidates, self.lam, self.multiplier, self.least_freedom)
         W, N = solve(basis, basis.tensor(candidates), self.alpha, self.beta, self.lam_, self.iterations)
         self.noise_ = N.int().cpu().numpy()
         self.log(lam=self.lam_, removed=self.noise_.sum())

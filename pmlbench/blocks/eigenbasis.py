@@ -3,9 +3,23 @@
 import torch
 
 from pmlbench.blocks.design import Design
+from pmlbench.blocks.gram import too_large_to_decompose
 from pmlbench.blocks.least_squares import LeastSquares
+from pmlbench.blocks.linear import LinearMethod
 from pmlbench.blocks.operators import multiply
-from pmlbench.blocks.types import Auto, Binary, Floats, Positive
+from pmlbench.blocks.types import Auto, Binary, Floats, Positive, ProperFraction
+
+
+class CrossValidatedMethod(LinearMethod):
+    """A linear method that decomposes XᵀX, and scales its ridge penalty by generalised cross-validation."""
+
+    added_later = {"least_freedom": 0.0}
+
+    least_freedom: ProperFraction = 0.05  # cross-validation needs this share of the rows as degrees of freedom
+
+    def declines(self, rows: int, features: int, labels: int) -> str | None:
+        """Decline a problem whose Gram matrix is too large."""
+        return too_large_to_decompose(rows, features)
 
 
 class Eigenbasis:
@@ -47,8 +61,10 @@ class Eigenbasis:
         return self._E @ W[: self._rank], W[self._rank :].sum(dim=0)
 
 
-def ridge_strength(design: Design, candidates: Binary, given: Positive | Auto, multiplier: float) -> float:
+def ridge_strength(
+    design: Design, candidates: Binary, given: Positive | Auto, multiplier: float, least_freedom: float = 0
+) -> float:
     """Return `given` or, for "auto", `multiplier` times the strength that generalised cross-validation picks."""
     if given != "auto":
         return given
-    return multiplier * LeastSquares(design, candidates).generalised_cross_validation_strength()
+    return multiplier * LeastSquares(design, candidates).generalised_cross_validation_strength(least_freedom)

@@ -46,13 +46,19 @@ class LeastSquares:
         E, e = self.gram.eigenvectors, self.gram.eigenvalues[:, None]
         return E @ (E.T @ self.B / (e + strength))
 
-    def generalised_cross_validation_strength(self) -> float:
-        """Return the strength with the least leave-one-out error if every row had the mean leverage."""
+    def generalised_cross_validation_strength(self, least_freedom: float = 0) -> float:
+        """Return the strength with the least leave-one-out error if every row had the mean leverage.
+
+        It passes over those whose residuals keep under `least_freedom` of the rows as degrees of freedom. With more
+        features than rows, one repeated row is enough to make that error vanish with the strength.
+        """
         strengths, e = self._strengths(), self.gram.eigenvalues[:, None]
         explained = (self.gram.eigenvectors.T @ self.B).square().sum(1)  # [r]
         errors = self.total - explained @ ((e + 2 * strengths) / (e + strengths).square())
         freedom = self.design.rows - self._has_bias - (e / (e + strengths)).sum(0)
-        return float(strengths[(errors / freedom.clamp(min=_TINY).square()).argmin()])
+        errors /= freedom.clamp(min=_TINY).square()
+        is_allowed = freedom.clamp(min=0) >= least_freedom * float(freedom[-1])
+        return float(strengths[errors.where(is_allowed, torch.inf).argmin()])
 
     def leave_one_out_strength(self, groups: Any = None) -> float:
         """Return the strength with the least squared leave-one-out error. Any `groups` [n] are left out whole."""

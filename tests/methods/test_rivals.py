@@ -49,6 +49,22 @@ def test_float32_features_give_the_scores_of_float64_ones(name):
     np.testing.assert_allclose(scores, scores_of(name, features, candidates), atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("name", "key"), [("nlr", "gamma_"), ("schirn", "lam_"), ("pml-lenfn", "lam1_"), ("pml-ni", "lam_")]
+)
+def test_one_repeated_row_of_a_wide_table_does_not_take_the_penalty_away(name, key):
+    draws = np.random.default_rng(0)
+    features = draws.normal(size=(151, 5)) @ draws.normal(size=(5, 300)) + draws.normal(size=(151, 300))
+    candidates = pmlbench.add_noise(features[:, :3] > 1, "uniform:0.3")
+
+    def penalty(last, **settings):
+        rows = np.r_[:150, last]
+        return getattr(pmlbench.create(name, **settings).fit(features[rows], candidates[rows]), key)
+
+    assert penalty(0) > penalty(150) / 3
+    assert penalty(0, least_freedom=0) < penalty(150) / 1000
+
+
 def test_methods_of_the_same_rows_compute_their_distances_once(monkeypatch):
     features, candidates = counts(60, 20)
     computed, distances = [], neighbors._distances
