@@ -58,9 +58,9 @@ class CoNLLCrowd(PinnedTexts):
                 gold[part, document] = sentences
             else:
                 marked[part, document].append(_by_character(sentences))
-        for number, (document, sentences) in enumerate(gold.items()):
+        for number, (key, sentences) in enumerate(gold.items()):
             text, _ = _by_character(sentences)
-            workers, end = [types for characters, types in marked[document] if characters == text], 0
+            workers, end = [types for characters, types in marked[key] if characters == text], 0
             for sentence in sentences if workers else ():
                 start, end = end, end + sum(len(token) for token, _ in sentence)
                 yield Row(
