@@ -10,14 +10,15 @@ from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms
 
 from pmlbench.arrays import Floats, Indices
+from pmlbench.auditing.forest import likely_neighbors
 from pmlbench.blocks.cross_fitting import UnitRows
 from pmlbench.protocol.preprocessing import dense
 
-_PSEUDO_FEATURES, _TINY = 8, 1e-12  # as in `UnitRows`, which takes no sparse rows
+_PSEUDO_FEATURES, _TINY = 8, 1e-12  # as in `UnitRows`
 CLOSE = 0.9
 # A close pair's random projections have a lower cosine with a chance under P(F(64, 64) > 4.03), which is 5e-8.
 _SKETCH_WIDTH, _SKETCH_CLOSE = 64, 0.65
-_BLOCK_ROWS = 128
+_BLOCK_ROWS, _BLOCK_PAIRS, _MOST_COMPARED_ROWS = 128, 2048, 10_000
 
 
 class Directions:
@@ -49,7 +50,12 @@ class Directions:
         self._sketch = normalize(sketch).astype(np.float32)
 
     def close_pairs(self, neighbors: int) -> tuple[Indices, Indices, Floats]:
-        """Return each row, each of its nearest others whose cosine with it passes `CLOSE`, and that cosine."""
+        """Return each row, each of its nearest others whose cosine with it passes `CLOSE`, and that cosine.
+
+        Beyond 10,000 rows a forest proposes the pairs, and misses about one in a thousand of those at the bar.
+        """
+        if len(self._sketch) > _MOST_COMPARED_ROWS:
+            return self._proposed_pairs(neighbors)
         found = [(np.arange(0), np.arange(0), np.zeros(0))]
         for block in gen_batches(len(self._sketch), _BLOCK_ROWS):
             maybe = self._sketch[block] @ self._sketch.T > _SKETCH_CLOSE
@@ -63,6 +69,16 @@ class Directions:
                 found.append((rows[close[0]], columns[places[close]], best[close]))
         first, second, cosines = map(np.concatenate, zip(*found, strict=True))
         return first, second, cosines
+
+    def _proposed_pairs(self, neighbors: int) -> tuple[Indices, Indices, Floats]:
+        pairs = likely_neighbors(torch.from_numpy(self._sketch), neighbors, CLOSE, _SKETCH_CLOSE)
+        first, second = (part.numpy() for part in pairs)
+        cosines = np.empty(len(first))
+        for start in range(0, len(first), _BLOCK_PAIRS):
+            block = slice(start, start + _BLOCK_PAIRS)
+            cosines[block] = (self._rows[first[block]][:, self._order] * self._rows[second[block]]).sum(axis=1)
+        close = cosines > CLOSE
+        return first[close], second[close], cosines[close]
 
     def mean_cosines(self, rows: Indices, groups: Indices) -> Floats:
         """Return for each of `rows` the mean cosine between two of them in its group, or infinity if it is alone."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array, issparse
 from scipy.sparse.csgraph import connected_components
+from sklearn.utils import gen_batches
 
 from pmlbench.arrays import Floats, Indices
 from pmlbench.auditing.directions import CLOSE, Directions
@@ -13,7 +14,7 @@ from pmlbench.data.groups import joined
 
 logger = logging.getLogger(__name__)
 
-_NEIGHBORS = 10
+_NEIGHBORS, _BLOCK_ROWS = 10, 1024
 _GAPS = (0.02, 4e-3, 8e-4, 1e-5)  # one minus the cosine; the last is rounding error
 _LARGEST_SHARE = 0.05
 
@@ -58,17 +59,23 @@ def near_duplicates(features: Any, given: Indices | None, folds: int) -> Indices
 def _distinct(features: Any) -> tuple[Indices, Indices]:
     """Return the index and the inverse of `np.unique(dense rows, axis=0)`, whose order decides the folds."""
     keys = features
-    if issparse(features):  # each row becomes bytes that sort as the row does
-        rows, width = features.copy(), features.shape[1]
-        rows.sum_duplicates()
-        rows.eliminate_zeros()
-        # Where one row has an entry and the other a zero, the entry's sign decides. `width` marks a row's end.
-        places = np.where(rows.data > 0, 2 * width - rows.indices, rows.indices)
-        bits = rows.data.view(np.uint32)
-        entries = np.c_[places, np.where(rows.data > 0, bits, ~bits)].astype(">u4")
-        keys = np.array([row.tobytes() + width.to_bytes(4) for row in np.split(entries, rows.indptr[1:-1])], object)
+    if issparse(features):
+        blocks = gen_batches(features.shape[0], _BLOCK_ROWS)
+        keys = np.array([key for block in blocks for key in _as_bytes(features[block])], object)
     _, firsts, copies = np.unique(keys, axis=0 if keys.ndim > 1 else None, return_index=True, return_inverse=True)
     return firsts, copies.ravel()
+
+
+def _as_bytes(rows: Any) -> list[bytes]:
+    """Return each sparse row as bytes that sort as the row does. It may reorder the rows' entries."""
+    width = rows.shape[1]
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    # Where one row has an entry and the other a zero, the entry's sign decides. `width` marks a row's end.
+    places = np.where(rows.data > 0, 2 * width - rows.indices, rows.indices)
+    bits = rows.data.view(np.uint32)
+    entries = np.stack([places, np.where(rows.data > 0, bits, ~bits)], axis=1, dtype=">u4", casting="unsafe")
+    return [row.tobytes() + width.to_bytes(4) for row in np.split(entries, rows.indptr[1:-1])]
 
 
 def _linked(first: Indices, second: Indices, cosines: Floats, copies: Indices, bars: Floats) -> Indices:

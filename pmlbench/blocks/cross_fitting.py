@@ -103,20 +103,21 @@ class FoldRidges:
         self._X, self.folds = X - self.mean, folds.unique(return_inverse=True)[1]
         self._fitted = self.folds != torch.arange(int(self.folds.max()) + 1)[:, None]  # [K, n]
         self._exact_cost = X.shape[0] * min(X.shape) ** 2
+        self._best = _FIRST_STRENGTH  # where the next search starts
 
-    def best_strength(self, Y: torch.Tensor, start: float = _FIRST_STRENGTH) -> float:
-        """Return the λ with the least squared error out of fold, doubling or halving `start` while that falls."""
+    def best_strength(self, Y: torch.Tensor) -> float:
+        """Return the power of 2 with the least squared error out of fold, doubling or halving λ while that falls."""
 
         @cache
         def error(strength: float) -> float:
             blocks = self._solved(self._solver(Y), Y, strength)
             return sum(float(self.out_of_fold(T - scores).square().sum(dtype=torch.float64)) for T, scores, _ in blocks)
 
-        while start < _MOST_STRENGTH and error(2 * start) <= error(start):
-            start *= 2
-        while start > _WEAKEST_TRIED and error(start / 2) < error(start):
-            start /= 2
-        return start
+        while self._best < _MOST_STRENGTH and error(2 * self._best) <= error(self._best):
+            self._best *= 2
+        while self._best > _WEAKEST_TRIED and error(self._best / 2) < error(self._best):
+            self._best /= 2
+        return self._best
 
     def use(self, strength: float) -> None:
         """Set λ for every later `fit` and `held_out`."""

@@ -11,7 +11,7 @@ from pmlbench.blocks.krylov import conjugate_gradients
 from pmlbench.blocks.shifted_rows import ShiftedRows
 from pmlbench.draws import uniforms
 
-_TOLERANCE = 5e-3  # of a residual, relative to the targets; the scores' own noise is twenty times as large
+_TOLERANCE = 1e-2  # of a residual, relative to the targets; the scores' own noise is ten times as large
 _PROBES, _PROBE_TOLERANCE = 16, 3e-2  # for each fold
 _TINY = 1e-30
 

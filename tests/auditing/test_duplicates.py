@@ -57,3 +57,18 @@ def test_sparse_and_dense_rows_get_the_same_group_numbers():
 
     assert np.array_equal(groups, near_duplicates(rows, None, 5))
     assert 100 < groups.max() < 399
+
+
+@FORMS
+def test_a_forest_finds_the_close_pairs_of_many_rows(form, monkeypatch):
+    draws = np.random.default_rng(0)
+    rows = np.tile(draws.random((1500, 200)) * (draws.random((1500, 200)) < 0.2), (2, 1))
+    rows = (rows * (1 + draws.normal(size=rows.shape) * draws.uniform(0, 0.5, (3000, 1)))).astype(np.float32)
+    plain = plain_cosines(rows) - np.eye(3000)
+    monkeypatch.setattr("pmlbench.auditing.directions._MOST_COMPARED_ROWS", 0)
+
+    first, second, cosines = Directions(form(rows)).close_pairs(10)
+
+    assert 1000 < 0.998 * (plain > 0.9).sum() <= len(set(zip(first, second, strict=True))) == len(first)
+    assert cosines.min() > 0.9
+    np.testing.assert_allclose(cosines, plain[first, second], atol=1e-6)
