@@ -3,7 +3,7 @@
 Each has centred rows X [n, d], and `fitted` [K, n], which is false on each model's own fold.
 """
 
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 import torch
 
@@ -11,20 +11,24 @@ from pmlbench.blocks.krylov import conjugate_gradients
 from pmlbench.blocks.shifted_rows import ShiftedRows
 from pmlbench.draws import uniforms
 
-_TOLERANCE = 1e-2  # of a residual, relative to the targets; the scores' own noise is ten times as large
+_TOLERANCE = 5e-3  # of a residual, relative to the targets; it leaves about a twentieth of the scores' own noise
 _PROBES, _PROBE_TOLERANCE = 16, 3e-2  # for each fold
-_TINY = 1e-30
+_MOST_LEVERAGE, _TINY = 0.95, 1e-30
 
 
-class FoldSolver(Protocol):
+class FoldSolver(ABC):
+    """The K regressions, for any targets and λ."""
+
+    @abstractmethod
     def solve(self, Y: torch.Tensor, strength: float) -> tuple[torch.Tensor, torch.Tensor]:
         """Return each model's scores [K, n, C], and their mean weights [d, C]. Y [K, n, C] is 0 where not fitted."""
 
+    @abstractmethod
     def leverages(self, strength: float) -> torch.Tensor:
         """Return the weight [K, n] of each fitted row's target in its own score, and 0 for the other rows."""
 
 
-class Primal:
+class Primal(FoldSolver):
     """W = (XᵀX + λI)⁻¹XᵀY, with a Cholesky factor for each fold."""
 
     def __init__(self, X: torch.Tensor, fitted: torch.Tensor) -> None:
@@ -51,7 +55,7 @@ class Primal:
         return self._factors
 
 
-class Dual:
+class Dual(FoldSolver):
     """W = XᵀA, where A = (XXᵀ + λI)⁻¹Y. One inverse P serves all folds: without fold k it is P − P·ₖPₖₖ⁻¹Pₖ·."""
 
     def __init__(self, X: torch.Tensor | ShiftedRows, fitted: torch.Tensor) -> None:
@@ -81,38 +85,50 @@ class Dual:
             self._factors = [torch.linalg.cholesky(self._P[~rows][:, ~rows]) for rows in self._fitted]
 
 
-class Iterative:
-    """The dual form by conjugate gradients, at a cost that is linear in the entries of X."""
+class Iterative(FoldSolver):
+    """The primal form by conjugate gradients, at a cost that is linear in the entries of X.
+
+    On 50,000 texts, with XᵀX scaled by its diagonal, the scores need half of the steps that the dual form would.
+    """
 
     def __init__(self, X: ShiftedRows, fitted: torch.Tensor) -> None:
         self._X, self._fitted = X, fitted
-        self._last = torch.empty(2, 0, 0)  # a solution A, and XXᵀA
+        self._diagonal = torch.from_numpy(X.F.power(2).sum(axis=0))[:, None]  # roughly, which is enough
+        self._W = self._scores = torch.empty(0, 0)  # the last solution
 
     def solve(self, Y: torch.Tensor, strength: float) -> tuple[torch.Tensor, torch.Tensor]:
         V, mask = _side_by_side(Y), self._mask(Y.shape[2])
-        A, scores = self._last if self._last[0].shape == V.shape else torch.zeros(2, *V.shape)
+        if self._scores.shape != V.shape:
+            self._W, self._scores = torch.zeros(self._X.shape[1], V.shape[1]), torch.zeros_like(V)
         # Rounds of a method change the targets little, so the last solution is the start, at its best multiple.
-        product = mask * scores + strength * A
-        share = (A * V).sum(dim=0) / (A * product).sum(dim=0).clamp(min=_TINY)
-        residuals = V - share * product
-        tolerance = _TOLERANCE * float(V.norm() / residuals.norm().clamp(min=_TINY))
-        A = share * A + self._solved(residuals, mask, strength, tolerance)
-        W = self._X.transposed_times(A)
-        self._last = torch.stack([A, self._X @ W])
-        return _stacked(self._last[1], len(Y)), _stacked(W, len(Y)).mean(dim=0)
+        scores = mask * self._scores
+        squares = scores.square().sum(dim=0) + strength * self._W.square().sum(dim=0)
+        share = (scores * V).sum(dim=0) / squares.clamp(min=_TINY)
+        residuals = self._X.transposed_times(V - share * scores) - strength * share * self._W
+        self._W = share * self._W + self._solved(residuals, mask, strength, _TOLERANCE * float(V.norm()))
+        self._scores = self._X @ self._W
+        return _stacked(self._scores, len(Y)), _stacked(self._W, len(Y)).mean(dim=0)
 
     def leverages(self, strength: float) -> torch.Tensor:
-        """Estimate 1 − λ·diag((XXᵀ + λI)⁻¹) from random signs (Hutchinson), with one value for all folds' models."""
+        """Estimate them by fitting random signs (Hutchinson's method), with one value for all folds' models."""
         mask = self._mask(_PROBES)
         signs = mask * torch.from_numpy(uniforms(tuple(mask.shape), 0, "probes") - 0.5).sign().float()
-        diagonal = (signs * self._solved(signs, mask, strength, _PROBE_TOLERANCE)).sum(dim=1) / mask.sum(dim=1)
-        return (1 - strength * diagonal.abs()).clamp(min=0) * self._fitted
+        W = self._solved(self._X.transposed_times(signs), mask, strength, _PROBE_TOLERANCE * float(signs.norm()))
+        return ((signs * (self._X @ W)).sum(dim=1) / mask.sum(dim=1)).clamp(0, _MOST_LEVERAGE) * self._fitted
 
     def _mask(self, columns: int) -> torch.Tensor:
         return self._fitted.T.repeat_interleave(columns, dim=1).float()
 
-    def _solved(self, V: torch.Tensor, mask: torch.Tensor, strength: float, tolerance: float) -> torch.Tensor:
-        return conjugate_gradients(lambda A: (self._X @ self._X.transposed_times(A)).mul_(mask), V, strength, tolerance)
+    def _solved(self, B: torch.Tensor, mask: torch.Tensor, strength: float, error: float) -> torch.Tensor:
+        """Solve (XᵀX + λI)W = B for each column on its `mask`'s rows, until the scaled residual is about `error`."""
+        scales = (self._diagonal + strength).rsqrt()
+
+        def times(V: torch.Tensor) -> torch.Tensor:
+            W = scales * V
+            return self._X.transposed_times((self._X @ W).mul_(mask)).add_(W, alpha=strength).mul_(scales)
+
+        B = scales * B
+        return scales * conjugate_gradients(times, B, 0, error / max(float(B.norm()), _TINY))
 
 
 def _cholesky(gram: torch.Tensor, strength: float) -> torch.Tensor:

@@ -14,6 +14,8 @@ _LEAST_RATE = 1e-7
 
 
 class Likelihood(Protocol):
+    """A function of the logits."""
+
     parameters: Sequence[torch.Tensor]  # its own, which are fitted with the link
 
     def __call__(self, logits: Floats) -> tuple[float, Floats, list[Any]]:

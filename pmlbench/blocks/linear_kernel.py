@@ -21,6 +21,7 @@ class LinearKernel:
 
     @classmethod
     def of(cls, features: Any, *, standardize: bool) -> Self:
+        """Return the kernel of these training rows [n, d]."""
         scale = mean_and_scale(features)[1] if standardize else None
         return cls(scale, dict(UnitRows(features.shape[1]).fit(_divided(features, scale)).state_dict()))
 

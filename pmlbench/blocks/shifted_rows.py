@@ -30,6 +30,7 @@ class ShiftedRows:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """n and d."""
         return len(self.U), len(self.V)
 
     def squared_lengths(self) -> torch.Tensor:
@@ -66,6 +67,7 @@ class ShiftedRows:
         return torch.from_numpy(products).addmm_(left, right.T, alpha=-1)
 
     def dense(self) -> torch.Tensor:
+        """Return X."""
         return torch.from_numpy(self.F.toarray()).addmm_(self.U, self.V.T, alpha=-1)
 
     @cached_property

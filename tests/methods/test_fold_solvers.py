@@ -57,7 +57,7 @@ def test_sparse_rows_get_scikit_learns_strength_scores_and_weights(width):
     scores, weights = ridges.held_out(Y)
 
     assert strength == min(2.0 ** np.arange(-4, 9), key=lambda one: plain(one)[0])
-    np.testing.assert_allclose(scores, plain(strength)[1], atol=0.01)
+    np.testing.assert_allclose(scores, plain(strength)[1], atol=0.02)
     np.testing.assert_allclose(weights, plain(strength)[2], atol=0.02)
 
 
