@@ -11,7 +11,7 @@ from pmlbench.report.comparison import Comparison, compare_rows
 from pmlbench.report.gathering import Gathered, read_joined
 from pmlbench.report.metrics import find_metric
 from pmlbench.report.render import Rendering, write_board
-from pmlbench.store.folder import Store
+from pmlbench.store.folder import Store, collector_paused
 from pmlbench.store.record import Entry
 from pmlbench.text import split_list
 
@@ -69,6 +69,7 @@ def compare(
     return pd.DataFrame(lines)
 
 
+@collector_paused()
 def paper(
     store: Folders = "runs",
     out: str | Path = "paper",

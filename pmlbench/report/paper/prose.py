@@ -205,7 +205,7 @@ def _tests(study: Study, see: Pointer, bibliography: Bibliography) -> str:
     if not (tests := study.rank_tests):
         count = blocks(study.table.columns, study.table.noises_apart).shape[1]
         is_wanted = len(study.rivals) >= statistics.LEAST_METHODS and 1 < count < statistics.LEAST_SETTINGS
-        return escape(f"{study.family_sentence} Friedman's test needs more than these {count} settings.") * is_wanted
+        return escape(f"{study.family_sentence} With only {count} settings, we report no Friedman test.") * is_wanted
     rejected = [metric for metric, test in tests.items() if test.f_statistic > test.critical_f]
     names = "every metric" if len(rejected) == len(tests) > 1 else listed([*map(study.names.metric_in_text, rejected)])
     found = f"a difference between the methods on {escape(names)}" if rejected else "no difference between the methods"

@@ -66,7 +66,7 @@ def sentences(study: Study) -> list[str]:
     by = study.names.metric_in_text(METRICS[protocol.selection_metric])
     every = [
         _inputs(study),
-        _use(study, {column.dataset: _split(column) for column in table.columns}),
+        _use(study, "The evaluation uses", {column.dataset: _split(column) for column in table.columns}),
         f"Every method has {table.trials} tuning trials for each seed." if table.trials > 1 else "No method is tuned.",
         f"{chosen} selected by {by} {_SELECTION[protocol.selection][1]}.",
         "Each model is then fitted again on all training data." * protocol.refit,
@@ -79,7 +79,7 @@ def sentences(study: Study) -> list[str]:
 
 def _inputs(study: Study) -> str:
     if not study.has_images:
-        return _use(study, {dataset.name: _features(study, dataset) for dataset in datasets_of(study.table)})
+        return _use(study, "We use", {dataset.name: _features(study, dataset) for dataset in datasets_of(study.table)})
     backbones = listed([_backbone(one, study.names) for one in _protocols(study.table)])
     if study.table.protocol.track == "frozen":
         return f"All methods get frozen features from {backbones}."
@@ -98,11 +98,11 @@ def _features(study: Study, dataset: DatasetFacts) -> str:
     return _FEATURES[protocol.scaling or "none"]
 
 
-def _use(study: Study, things: dict[str, str]) -> str:
+def _use(study: Study, opening: str, things: dict[str, str]) -> str:
     """Say what is used for each data set, which is named only if they differ."""
     groups = grouped(things, things.__getitem__)
     parts = [f"{thing} for {listed([*map(study.names.setting, names)])}" for thing, names in groups.items()]
-    return f"We use {', and '.join(parts if len(groups) > 1 else groups)}."
+    return f"{opening} {', and '.join(parts if len(groups) > 1 else groups)}."
 
 
 def _backbone(protocol: Protocol, names: Names) -> str:

@@ -9,6 +9,7 @@ from itertools import product
 from pmlbench.report import captions, statistics
 from pmlbench.report.board import Row, Table
 from pmlbench.report.metrics import Metric
+from pmlbench.report.paper.backbones import backbone_of
 from pmlbench.report.paper.names import Names, listed
 from pmlbench.report.paper.rivals import main_rivals, strongest_first
 
@@ -85,7 +86,9 @@ class Study:
 
     @property
     def family_sentence(self) -> str:
-        return self.names.in_words(captions.family_sentence(self.table))
+        """What ranks and tests count once."""
+        backbones = " Ranks are averaged over the backbones." if any(map(backbone_of, self.table.columns)) else ""
+        return self.names.in_words(captions.family_sentence(self.table)) + backbones
 
     def left_out(self, ranked: Collection[Row]) -> str:
         """Return the sentence that names the methods which a ranking lacks, if there are any."""

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
 from pmlbench.report import statistics
 from pmlbench.report.board import Table
@@ -47,20 +49,25 @@ def diagram(ranks: dict[str, float], difference: float, control: str | None = No
     else:
         bars = [(max(1, ranks[control] - difference), min(count, ranks[control] + difference))]
     top, half = 1.2 + _BAR_LINES * len(bars), math.ceil(count / 2)
-    drawn = Figure((width, _LINE_INCHES * (top + half + 3.6)), layout="constrained")
+    drawn = Figure((width, _LINE_INCHES * (top + half + 3.6)))
     panel, end = drawn.add_subplot(), max(count, 1 + difference)
     panel.set(xlim=(1, end), ylim=(top + half - 0.5, -3.2))
     panel.set_axis_off()
     _draw_scale(panel, count, difference)
     for number, bar in enumerate(bars):
         panel.plot(bar, [0.6 + _BAR_LINES * number] * 2, color=BLUE, linewidth=2.2, clip_on=False, zorder=3)
-    margin = (end - 1) / 50
+    margin, room = (end - 1) / 50, {True: 0.0, False: 0.0}  # the widest name on the left and on the right, in points
     for number, name in enumerate(names):
         left = number < half
         x, y = (1 - margin, top + number) if left else (end + margin, top + count - 1 - number)
         _line(panel, [ranks[name], ranks[name], x], [0, y, y])
         text, weight = f" {_shortened(name, width)} ({fixed(ranks[name], 2)}) ", "bold" if name == control else "normal"
         panel.text(x, y, text, ha="right" if left else "left", va="center", weight=weight)
+        points, _, _ = text_to_path.get_text_width_height_descent(text, FontProperties(weight=weight), ismath=False)
+        room[left] = max(room[left], points)
+    # Matplotlib's own layout would draw everything twice.
+    sides = {left: min(points / 72 / width + 0.03, 0.45) for left, points in room.items()}
+    drawn.subplots_adjust(left=sides[True], right=1 - sides[False], bottom=0.02, top=0.98)
     return drawn
 
 
@@ -72,8 +79,7 @@ def _shortened(name: str, width: float) -> str:
 
 def _draw_scale(panel: Axes, count: int, difference: float) -> None:
     _line(panel, [1, count], [0, 0])
-    for tick in range(1, count + 1):
-        _line(panel, [tick, tick], [0, -0.25])
+    panel.vlines(range(1, count + 1), 0, -0.25, color="black", linewidth=0.6, clip_on=False)
     for tick in range(1, count + 1, math.ceil(count / _MOST_TICKS)):
         panel.text(tick, -0.35, str(tick), ha="center", va="bottom")
     panel.plot([1, 1 + difference], [-2, -2], "k-|", linewidth=1, clip_on=False)

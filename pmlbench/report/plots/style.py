@@ -90,7 +90,7 @@ def panels(
     legend_columns = max(int(width / (0.7 + 0.07 * max(map(len, legend), default=0))), 1)
     legend_height = 0.2 * math.ceil(len(legend) / legend_columns)
     height = down * grid.height + legend_height
-    figure = Figure((width, height), layout="constrained" if is_fitted else "none")
+    figure = Figure((width, height), layout="constrained" if is_fitted else None)
     if not is_fitted:
         above = _TITLE_LINE * (2 + max(title.count("\n") for title in titles))
         figure.subplots_adjust(
@@ -108,7 +108,8 @@ def panels(
             panel.locator_params(nbins=4)  # ticks are most of a panel's cost
     if legend:
         handles = [Line2D([], [], **look) for look in legend.values()]
-        figure.legend(handles, list(legend), loc="outside " * is_fitted + "lower center", ncols=legend_columns)
+        place: Any = "outside lower center" if is_fitted else "lower center"
+        figure.legend(handles, list(legend), loc=place, ncols=legend_columns)
     return figure, axes
 
 
