@@ -34,8 +34,9 @@ def as_floats(table: TextTable, label: str, width: int) -> str:
 
 
 def _notes(parts: list[TextTable]) -> dict[int, str]:
-    marked = (one for part in parts for line in (part.headings, *part.rows) for one in line)
-    numbers = sorted({number for one in marked for number in one.notes})
+    marks = [heading.notes for part in parts for heading in part.headings]
+    marks += [cell.notes for part in parts for row in part.rows for cell in row]
+    numbers = sorted({number for notes in marks for number in notes})
     return {number: parts[0].notes[number - 1] for number in numbers}
 
 

@@ -175,8 +175,9 @@ def _results(study: Study, see: Pointer) -> str:
     total = tally(study, study.rivals, study.metrics)
     if study.ours and (tested := total["win"] + total["tie"] + total["loss"]):
         count = (
-            f"Of {tested:,} comparisons with a rival in one setting and metric, it wins {total['win']:,}, "
-            f"ties {total['tie']:,} and loses {total['loss']:,} ({see('tab', 'win-tie-loss')})."
+            f"Of {tested:,} comparisons with a rival in one setting and metric, "
+            f"{escape(study.names.in_text(study.ours))} wins {total['win']:,}, ties {total['tie']:,} "
+            f"and loses {total['loss']:,} ({see('tab', 'win-tie-loss')})."
         )
     else:
         count = f"A paired test needs {statistics.LEAST_SEEDS} seeds, so we report none." * bool(study.rivals)
@@ -194,10 +195,10 @@ def _place(study: Study) -> str:
         return f"{opening} has no rank, since some results are missing."
     own, (rival, *_) = ranks[study.ours], sorted(ranks.keys() - {study.ours}, key=lambda row: (ranks[row], row.label))
     if len(study.table.columns) == 1:
-        return f"{opening} has rank {own:g} of {len(ranks)}."
+        return f"{opening} has rank {own:g} of {len(ranks)}. {study.left_out(ranks)}"
     return (
         f"{opening} has a mean rank of {fixed(own, 2)} among {len(ranks)} methods, against "
-        f"{fixed(ranks[rival], 2)} for its strongest rival, {study.names.in_text(rival)}."
+        f"{fixed(ranks[rival], 2)} for its strongest rival, {study.names.in_text(rival)}. {study.left_out(ranks)}"
     )
 
 
