@@ -74,8 +74,12 @@ class Backbone:
         return math.isqrt(tokens), width
 
     def with_own_pooling(self) -> "Backbone":
-        """Return the backbone whose tokens have the network's own pooled feature as their mean."""
-        return replace(self, pooling=self._try(ImageEncoder.own_pooling))
+        """Return the backbone whose tokens have the network's own pooled feature as their mean.
+
+        DINOv2's is the class token beside the mean of the patches, as in its authors' linear classifiers.
+        """
+        pooling = self._try(ImageEncoder.own_pooling)
+        return replace(self, pooling="both" if _DINOV2 in self.name else pooling)
 
     @torch.no_grad()
     def _try(self, function: Callable[[ImageEncoder, torch.Tensor], Any]) -> Any:

@@ -33,7 +33,10 @@ class ImageEncoder(nn.Module):
         features, patches = self._features_and_patches(pixels)
         if self.pooling == "mean":
             return patches
-        return _with_mean(patches.float(), self.network.forward_head(features, pre_logits=True).float())
+        pooled = self.network.forward_head(features, pre_logits=True).float()
+        if self.pooling == "both":
+            return torch.cat([pooled[:, None].expand(-1, patches.shape[1], -1), patches.float()], dim=2)
+        return _with_mean(patches.float(), pooled)
 
     def own_pooling(self, pixels: torch.Tensor) -> Pooling:
         """Return how the network pools: by the mean of its last map, as a ResNet does, or in its head's own way."""

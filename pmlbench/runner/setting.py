@@ -1,14 +1,16 @@
 """From a suite's keys for one data set to its `DataRef`, its protocol and its problems."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.images import Images
 from pmlbench.data.texts import Texts
-from pmlbench.deep.backbones import Backbone
+from pmlbench.deep.backbones import RANDOM_PATCHES, Backbone
+from pmlbench.deep.features import is_cached, usable_precision
 from pmlbench.errors import InputError
-from pmlbench.hyperparameters import Track
+from pmlbench.hyperparameters import Precision, Track
 from pmlbench.problem.loader import Loader
 from pmlbench.problem.ref import DataRef
 from pmlbench.protocol.identity import Problem, Protocol
@@ -16,14 +18,15 @@ from pmlbench.protocol.noise import parse_noise
 from pmlbench.protocol.selection import check_rule
 from pmlbench.protocol.splits import check_pooled_candidates, check_splits
 from pmlbench.protocol.text_features import TFIDF, SentenceEncoder
-from pmlbench.runner.devices import has_gpu
+from pmlbench.runner.devices import has_gpu, local_device
 from pmlbench.runner.namesakes import telling_path
 from pmlbench.runner.suite import Suite
 
 logger = logging.getLogger(__name__)
 
 PAPER_NOISE = ["uniform:0.2", "uniform:0.4", "uniform:0.6", "uniform:0.8"]
-GPU_BACKBONE, CPU_BACKBONE = "resnet101.tv2_in1k", "resnet50.a1_in1k"
+FROZEN_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+GPU_BACKBONE, CPU_BACKBONE = "resnet101.tv2_in1k", "resnet50.a1_in1k"  # for fine-tuning
 GRID = 3
 
 
@@ -69,9 +72,22 @@ def protocol_of(suite: Suite, ref: DataRef, loader: Loader) -> tuple[DataRef, Pr
         ref = ref.model_copy(update={"text_encoder": suite.text_features if encodes else None})
         encoder = SentenceEncoder(suite.text_features).identity if encodes else None
         return ref, Protocol(track=track, scaling=suite.scaling, text_features=encoder, **_selecting(suite))
-    default = dataset.backbone or (GPU_BACKBONE if has_gpu(suite) else CPU_BACKBONE)
-    ref = ref.model_copy(update={"backbone": suite.backbone or default})
-    return ref, _image_protocol(suite, loader.backbone(ref, suite.image_size), track)
+    default = FROZEN_BACKBONE if track == "frozen" else GPU_BACKBONE if has_gpu(suite) else CPU_BACKBONE
+    ref = ref.model_copy(update={"backbone": suite.backbone or dataset.backbone or default})
+    backbone = loader.backbone(ref, suite.image_size)
+    protocol = _image_protocol(suite, backbone, track)
+    precision = _feature_precision(suite, dataset.inputs, backbone, protocol.grid or 1)
+    return ref.model_copy(update={"precision": precision}), protocol
+
+
+def _feature_precision(suite: Suite, images: Any, backbone: Backbone, grid: int) -> Precision:
+    """Return the precision of the frozen features. "auto" takes those that are cached, and else the faster."""
+    if backbone.name == RANDOM_PATCHES or suite.precision not in ("auto", "bfloat16"):
+        return "float32"
+    # A cluster's nodes are unknown here. One that lacks bfloat16 extracts in float32.
+    fastest = "bfloat16" if suite.slurm else usable_precision("bfloat16", local_device(suite))
+    choices: list[Precision] = [fastest, "float32"] if suite.precision == "auto" else []
+    return next((one for one in choices if is_cached(images, replace(backbone, precision=one), grid)), fastest)
 
 
 def _selecting(suite: Suite) -> dict[str, Any]:

@@ -12,11 +12,15 @@ from PIL import Image
 from safetensors.torch import save_file
 
 import pmlbench
+from pmlbench.deep import features as extraction
 from pmlbench.deep.backbones import Backbone, load_backbone
 from pmlbench.deep.features import pool_to_grid
 from pmlbench.report.board import tabulate_runs
 from pmlbench.report.commands import command
 from pmlbench.report.render import gather
+from pmlbench.runner.plan import plan
+from pmlbench.runner.suite import load_suite
+from pmlbench.store.folder import Store
 
 NARROW = {"depth": 1, "embed_dim": 24, "num_heads": 2}
 # Each at a fraction of its size, with the side of its last map at 96 px.
@@ -60,6 +64,8 @@ def test_the_mean_of_the_tokens_is_the_networks_own_feature_in_half_precision_to
     tokens = pool_to_grid(backbone.encoder()(255 * images.permute(0, 2, 3, 1)), backbone.token_shape[0], 3)
 
     expected = backbone.network(images)
+    if "dinov2" in name:  # beside the mean of the patches, which follow the class token and four registers
+        expected = torch.cat([expected, backbone.network.forward_features(images)[:, 5:].mean(dim=1)], dim=1)
     assert (tokens.half().float().mean(dim=1) - expected).norm() < 1e-3 * expected.norm()
 
 
@@ -118,6 +124,45 @@ def test_no_run_or_cache_entry_of_the_patches_mean_is_reused_and_its_models_keep
             pmlbench.create("ridge", strength=1, standardize=False).fit(features, tags).decision_function(features)
         )
         np.testing.assert_allclose(pmlbench.load(file).decision_function(paths), expected, atol=0.01)
+
+
+@pytest.mark.usefixtures("in_process")
+def test_a_run_records_the_precision_of_its_features_and_a_rerun_keeps_it(vit, cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(extraction, "fastest_precision", lambda _: "bfloat16")
+    monkeypatch.setenv("PMLBENCH_CACHE", str(tmp_path / "cache"))
+
+    def run(store, *more):
+        cli("run", "--dataset", "photos", "--noise", "none", "--seeds", 1, "--store", store, *vit[0], *more)
+        return Store(store).read().records[0]
+
+    full, with_cache = run("full", "--precision", "float32"), run("cached")
+    cli("cache", "clear")
+    half = run("half")
+
+    assert [one.origin.data.precision for one in (full, with_cache, half)] == ["float32", "float32", "bfloat16"]
+    assert full.spec.id == half.spec.id
+    assert full.scores_digest == with_cache.scores_digest != half.scores_digest
+    for store in ("full", "half"):
+        assert "differing by at most 0 points" in cli("verify", "--store", store, "--rerun", 1).out
+
+
+@pytest.mark.parametrize(
+    ("track", "name", "pooling"),
+    [("frozen", "vit_small_patch14_dinov2.lvd142m", "both"), ("finetune", "resnet50.a1_in1k", "mean")],
+)
+def test_each_track_has_its_default_backbone(track, name, pooling, vit, monkeypatch):
+    def untrained(name, pretrained, **options):
+        if name.startswith("resnet"):
+            return timm.models.resnet.test_resnet()
+        return timm.models.vision_transformer.vit_small_patch14_dinov2(**NARROW, **options)
+
+    monkeypatch.setattr(timm, "create_model", untrained)
+
+    protocol = plan(load_suite(dataset="photos", noise="none", method="ridge", track=track, device="cpu"))[
+        0
+    ].spec.protocol
+
+    assert (protocol.backbone, protocol.pooling) == (name, pooling)
 
 
 def test_local_weights_load_for_a_vit_that_was_published_as_npz(monkeypatch):
