@@ -42,6 +42,7 @@ class Need:
         changes = {
             "method": [self.method],
             "trials": 1,
+            "verdicts": [0],
             "sweep": {},
             "tune": {},
             "refit": False,
@@ -57,12 +58,11 @@ class Need:
             self.recipe.dataset,
             [*self.recipe.noise],
         )
-        section = suite.datasets.get(dataset)
+        section, one_seed = suite.datasets.get(dataset), {"noise": noise, "seeds": 1}
         narrowed = {
             "dataset": [dataset],
-            "datasets": {dataset: section.model_copy(update={"noise": noise})} if section else {},
-            "noise": noise,
-            "seeds": 1,
+            "datasets": {dataset: section.model_copy(update=one_seed | {"verdicts": [0]})} if section else {},
+            **one_seed,
             "shard": None,
             "store": suite.store / FOLDER,
             "overrides": {text: value for text, value in suite.overrides.items() if config.key_set_by(text)},
