@@ -8,6 +8,7 @@ from pmlbench.arrays import Indices
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.images import ImageFiles
 from pmlbench.data.sources import DataOptions, Source, register_dataset, sources
+from pmlbench.data.texts import Texts
 from pmlbench.errors import InputError
 
 SCORED_ROWS, MOST_FEATURES = 1000, 900
@@ -20,7 +21,8 @@ class _AsWhole:
         self.key = key
 
     def __get__(self, _: object, cut: Any) -> Any:
-        return getattr(sources.get(cut.whole), self.key)
+        value = getattr(sources.get(cut.whole), self.key)
+        return cut.whole if self.key == "family" and not value else value
 
 
 class _Cut(Source):
@@ -29,12 +31,14 @@ class _Cut(Source):
     whole: ClassVar[str]
     training_rows: ClassVar[int] = 600  # about as many as the classic tables have
     kept_labels: ClassVar[slice] = slice(None)  # counted from the most frequent
+    keeps_unlabelled: ClassVar[bool] = False
     rule = (
         "The whole set's training rows that have a kept label are shuffled. The first train, and up to "
         f"{SCORED_ROWS:,} more are scored. A table keeps the {MOST_FEATURES} features that are least often zero."
     )
     caveats = ("Defaults were chosen on the development sets, so scores on them are a little too high.",)
     domain, citation, bibtex, licence = _AsWhole(), _AsWhole(), _AsWhole(), _AsWhole()
+    family = _AsWhole()  # or the whole set's name, if it has none
     obtaining = "it is cut from the set that `pmlbench datasets` names for it, so download that set"
     yields_to_path = True
 
@@ -45,8 +49,8 @@ class _Cut(Source):
         training = np.setdiff1d(np.arange(len(data)), [] if data.test_rows is None else data.test_rows)
         labels = np.asarray(data.labels)
         columns = _largest_first(labels[training].sum(axis=0))[self.kept_labels]
-        labelled = training[labels[training][:, columns].any(axis=1)]
-        rows = np.random.default_rng(0).permutation(labelled)[: self.training_rows + SCORED_ROWS]
+        kept = training[labels[training][:, columns].any(axis=1) | self.keeps_unlabelled]
+        rows = np.random.default_rng(0).permutation(kept)[: self.training_rows + SCORED_ROWS]
         if len(rows) <= self.training_rows:
             raise InputError(f"{self.whole} has too few training rows for {self.name}; restore its official files.")
         return Dataset(
@@ -54,6 +58,7 @@ class _Cut(Source):
             inputs=_cut_inputs(data.inputs, rows, training),
             label_names=tuple(data.label_names[column] for column in columns),
             labels=labels[rows][:, columns],
+            candidates=None if data.candidates is None else data.candidates[rows][:, columns],
             test_rows=np.arange(self.training_rows, len(rows)),
             problems=data.problems,
         )
@@ -69,6 +74,8 @@ def _largest_first(counts: Any) -> Indices:
 def _cut_inputs(inputs: Any, rows: Indices, training: Indices) -> Any:
     if isinstance(inputs, ImageFiles):
         return ImageFiles([inputs.paths[row] for row in rows])
+    if isinstance(inputs, Texts):
+        return Texts(tuple(inputs[rows]))
     return inputs[rows][:, _largest_first((inputs[training] != 0).sum(axis=0))[:MOST_FEATURES]]
 
 
@@ -110,6 +117,30 @@ class DevCAL500(_Cut):
 
     title = "CAL500-dev"
     whole, kept_labels, training_rows = "cal500", slice(0, 96, 8), 300
+
+
+class _TextCut(_Cut):
+    keeps_unlabelled = True  # a text with no emotion may still have candidates
+    rule = (
+        f"The whole set's training rows are shuffled. The first train, and up to {SCORED_ROWS:,} more are scored. "
+        "The texts and their candidates are those of the whole set."
+    )
+
+
+@register_dataset("dev-deu")
+class DevGerman(_TextCut):
+    """A development set: the 2,792 training texts of brighter-deu, with real candidates. It trains on 1,800."""
+
+    title = "BRIGHTER-deu-dev"
+    whole, training_rows = "brighter-deu", 1800
+
+
+@register_dataset("dev-swe")
+class DevSwedish(_TextCut):
+    """A development set: the 1,382 training texts of brighter-swe, with real candidates. It trains on 700."""
+
+    title = "BRIGHTER-swe-dev"
+    whole, training_rows = "brighter-swe", 700
 
 
 @register_dataset("dev-voc")

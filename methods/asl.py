@@ -90,6 +90,6 @@ class PublishedASL(ASL):
     )
     search_space, early_trials = {}, []
 
-    gamma_pos, gamma_neg, margin = GAMMA_POS, GAMMA_NEG, MARGIN
+    gamma_pos, gamma_neg, margin, batch_size = GAMMA_POS, GAMMA_NEG, MARGIN, 32
     schedule, ema, weight_decay, epochs, patience = "one-cycle", 0.9997, 1e-4, 40, 40
     head_lr, warm_start, freeze_batch_norm = None, False, False

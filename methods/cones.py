@@ -92,7 +92,7 @@ class CoNeS(pmlbench.DeepMethod):
         state.counts = torch.zeros(task.classes, dtype=torch.int64)  # of all that a class was ever given
 
     def step(self, batch: pmlbench.Batch, step: pmlbench.Step) -> torch.Tensor:
-        output = step.forward(batch.inputs)
+        output = step.forward(batch.packed_inputs)
         assert output.tokens is not None  # as the head is linear
         self.remember(output.tokens.detach().float(), self.model_.get_parameter("head.linear.weight").detach())
         loss = step.loss(output, batch)

@@ -89,6 +89,7 @@ class PMLMD(pmlbench.DeepMethod):
     def defaults(self, track: Track) -> dict[str, Any]:
         # Chosen on the development sets. Fine-tuning has the shared recipe.
         shared = super().defaults(track) | {"optimizer": "adam", "batch_size": 32, "row_length": None}
+        shared["prior_bias"] = False  # its loss only ranks
         if track == "tabular":
             stopping = {"epochs": 100, "patience": 10}
             return shared | AUTHORS_SETTINGS | stopping | {"lr": 0.03, "row_length": 4.0, "feature_dropout": 0.1}

@@ -21,6 +21,7 @@ from torch.nn.functional import softplus
 
 import pmlbench
 from pmlbench.blocks.encoders import one_token
+from pmlbench.blocks.heads import start_at_prior
 from pmlbench.blocks.pairs import differences, too_many_pairs
 from pmlbench.blocks.types import Auto, Floats, Fraction, ProperFraction, Track
 
@@ -94,7 +95,8 @@ class UPML(pmlbench.DeepMethod):
     def defaults(self, track: Track) -> dict[str, Any]:
         # Chosen on the development sets. Fine-tuning has the deep release's loss.
         loss = "hinge" if track == "frozen" else "logistic"
-        return super().defaults(track) | {"loss": loss, "quantile": 0.0 if track == "tabular" else 0.05}
+        chosen = {"loss": loss, "quantile": 0.0 if track == "tabular" else 0.05}
+        return super().defaults(track) | chosen | ({"batch_size": 32} if self.loss == "ranking" else {})  # C² a row
 
     @property
     def is_oracle(self) -> bool:
@@ -104,7 +106,8 @@ class UPML(pmlbench.DeepMethod):
         return ["It was told the noise rates."] if self.is_oracle else []
 
     def declines(self, rows: int, features: int, labels: int) -> str | None:
-        pairs = too_many_pairs(self.resolve("tabular")["batch_size"], labels) if self.loss == "ranking" else None
+        size = self.resolve("tabular")["batch_size"]
+        pairs = too_many_pairs(size, labels) if self.loss == "ranking" and size != "by-size" else None
         return super().declines(rows, features, labels) or pairs
 
     def fit(self, inputs: Any, candidates: Any, **keywords: Any) -> Self:  # type: ignore[override]
@@ -126,12 +129,15 @@ class UPML(pmlbench.DeepMethod):
                 f"{self.name}: rho has {len(rates)} rates for {task.classes} labels; give one rate, or one a label."
             )
         self.state_.rates = rates.expand(task.classes).clone()
-        self.state_.track, self.state_.table = task.track, task.features  # no tensors, so in no checkpoint
+        table = task.table if self.settings_.sparse_batches else task.features
+        self.state_.track, self.state_.table = task.track, table  # no tensors, so in no checkpoint
 
     def before_epoch(self, epoch: pmlbench.Epoch) -> None:
         if self.rho is None and epoch.number == 1:
             self.state_.rates.copy_(torch.from_numpy(self.estimate_rates(epoch)))
             self.log(noise_rate=self.state_.rates.mean())
+        if self.settings_.prior_bias and epoch.number == 1:  # its logits are those of the true labels
+            start_at_prior(self.model_.get_submodule("head"), 1 - (1 - epoch.candidates) / (1 - self.state_.rates))
 
     def estimate_rates(self, epoch: pmlbench.Epoch) -> Floats:
         """Fit a second network to the candidates. A row that surely lacks a label shows that label's bare rate."""
@@ -177,6 +183,7 @@ class PublishedUPML(UPML):
     loss, clamp, quantile = PAPER_SETTINGS.values()
     batch_size = 200
     weight_decay = 1e-4
+    prior_bias = False
 
     def defaults(self, track: Track) -> dict[str, Any]:
         lr = 1e-4 if track == "finetune" else 0.01

@@ -48,6 +48,23 @@ def test_a_cut_credits_the_makers_of_the_whole_set():
     assert sources.get("dev-voc").citation.startswith("Everingham")
 
 
+def test_a_cut_is_of_the_whole_sets_family_or_else_makes_one_with_it():
+    assert sources.get("dev-deu").family == sources.get("brighter-swe").family != ""
+    assert sources.get("dev-bibtex").family == "bibtex"
+
+
+@pytest.mark.parametrize(("language", "rows", "trained"), [("deu", 2792, 1800), ("swe", 1382, 700)])
+def test_a_cut_of_texts_has_the_training_rows_with_their_candidates(shared, language, rows, trained):
+    options = DataOptions(root=shared / "data")
+    cut, whole = (load_dataset(f"{kind}-{language}", options) for kind in ("dev", "brighter"))
+
+    def lines(data, chosen):
+        return sorted((data.inputs.strings[row], data.labels[row].sum(), data.candidates[row].sum()) for row in chosen)
+
+    assert lines(cut, range(len(cut))) == lines(whole, set(range(len(whole))) - set(whole.test_rows))
+    assert list(cut.test_rows) == list(range(trained, rows))
+
+
 def test_dev_voc_has_no_test_image_of_voc(shared):
     cut, whole = (load_dataset(name, DataOptions(root=shared / "data")) for name in ("dev-voc", "voc2007"))
 

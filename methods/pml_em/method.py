@@ -85,6 +85,8 @@ class PMLEM(pmlbench.DeepMethod):
         recipe: dict[str, Any] = {"warm_start": False, "head_lr": None, "freeze_batch_norm": False}
         if track == "tabular":  # it was frozen with these, and does not follow the shared defaults
             recipe |= {"epochs": 100, "patience": 10, "lr": 1e-3, "weight_decay": 5e-5, "feature_dropout": 0.1}
+            recipe |= {"batch_size": 32, "table_units": 512, "table_tokens": 4}
+            recipe |= {"decoder_dropout": 0.1, "prior_bias": False, "sparse_batches": False}
             recipe |= {"token_scale": None, "ema": 0.0} | ({} if linear else {"width": 128, "hidden": 256})
         return super().defaults(track) | recipe | {"refine": track == "finetune" or not linear}
 
@@ -110,7 +112,7 @@ class PMLEM(pmlbench.DeepMethod):
         return Head(UnitRows(task.token_width), link)
 
     def setup(self, task: pmlbench.Task) -> None:
-        self.state_.sparse_rows = task.features if issparse(task.features) and not self.settings_.standardize else None
+        self.state_.sparse_rows = task.table if issparse(task.table) and not self.settings_.standardize else None
         self.state_.groups = task.groups
         self.state_.posteriors = task.candidates.clone()
 

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from pmlbench.blocks.layers import Dropout
+from pmlbench.blocks.layers import Dropout, Linear
 
 
 class Standardizer(nn.Module):
@@ -22,16 +22,16 @@ class Standardizer(nn.Module):
 
 
 class FeatureTokenizer(nn.Sequential):
-    """One hidden layer, cut into several tokens because attention over a single token is trivial."""
+    """One hidden layer, cut into `tokens` of that `width`, because attention over a single token is trivial."""
 
     TOKENS, WIDTH, DROPOUT = 4, 128, 0.1
 
-    def __init__(self, features: int) -> None:
+    def __init__(self, features: int, width: int = WIDTH, tokens: int = TOKENS) -> None:
         super().__init__(
-            nn.Linear(features, self.TOKENS * self.WIDTH),
+            Linear(features, tokens * width),
             nn.ReLU(),
             Dropout(self.DROPOUT),
-            nn.Unflatten(1, (self.TOKENS, self.WIDTH)),
+            nn.Unflatten(1, (tokens, width)),
         )
 
 

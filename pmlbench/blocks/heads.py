@@ -16,6 +16,7 @@ HeadName = Literal["linear", "decoder", "ml-decoder"]  # the heads of this modul
 
 ATTENTION_HEADS = 8
 DROPOUT = 0.1
+_PRIOR_SHRINKING = 0.3  # of a decoder's last weights, whose random logits would hide the bias
 _FEW_TOKENS = 16  # as tables and frozen features have
 # All but cuDNN's, which may round the dropout rate to a multiple of 1/16 (pytorch#174245).
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -103,7 +104,7 @@ class DecoderLayer(nn.Module):
         queries = _split_heads(queries) / math.sqrt(width / ATTENTION_HEADS)  # [8, G, D/8]
         scores = _split_heads(self.key(memory)) @ queries.mT
         shares = scores.float().unflatten(1, (tokens, rows)).softmax(dim=1)  # [8, T, B, G]
-        if self.training:
+        if self.training and self.dropout.p:
             kept = fn.dropout(torch.ones(rows, ATTENTION_HEADS, shares.shape[-1], tokens), self.dropout.p)
             shares = shares * kept.permute(1, 3, 0, 2)
         values = _split_heads(self.value(memory)) @ _split_heads(self.merge.weight).mT  # [8, T·B, D]
@@ -172,4 +173,5 @@ def start_at_prior(head: nn.Module, candidates: torch.Tensor) -> None:
     """
     last: Any = head.linear if type(head) is LinearHead else head
     if type(head) in (LinearHead, DecoderHead, GroupDecoderHead) and last.bias.shape == candidates.shape[1:]:
-        last.bias.copy_(((candidates.sum(dim=0) + 1) / (len(candidates) + 2)).logit())
+        last.bias.copy_(((candidates.sum(dim=0).clamp(min=0) + 1) / (len(candidates) + 2)).logit())
+        last.weight.mul_(1 if type(head) is LinearHead else _PRIOR_SHRINKING)

@@ -14,6 +14,7 @@ from pmlbench.blocks.devices import Precision, autocast
 from pmlbench.deep.folding import folded, folding_pays
 from pmlbench.deep.hooks import View
 from pmlbench.deep.inputs import Inputs
+from pmlbench.deep.sparse_layer import in_form_of
 
 Loaded = TypeVar("Loaded")
 
@@ -68,6 +69,6 @@ def logits_of(
         scorer = folded(model, inputs[batches[0][:1]].view("plain", draws, device, 0))
     with autocast(device, precision):
         views = loaded(batches, lambda rows: inputs[rows].view(view, draws, device, 0), device)
-        logits = torch.cat([scorer(values).logits.float() for values in views])
+        logits = torch.cat([scorer(in_form_of(scorer, values)).logits.float() for values in views])
     model.train(was_training)
     return logits

@@ -1,16 +1,18 @@
 """What the training loop hands to a deep method, and what it takes from one."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, ClassVar, Literal, Protocol
 
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 from torch import nn
 
-from pmlbench.arrays import Floats, Indices
+from pmlbench.arrays import Floats, Indices, is_too_large_when_dense
 from pmlbench.blocks.heads import Output
+from pmlbench.deep.sparse_layer import SparseBatch, as_tensor
 from pmlbench.hyperparameters import Track
 
 View = Literal["plain", "weak", "strong"]
@@ -24,7 +26,7 @@ class Task:
     label_names: tuple[str, ...]
     candidates: torch.Tensor  # [n, C], float32
     labels: torch.Tensor | None  # [n, C], for an oracle only
-    features: Floats | csr_array | None  # [n, d], where the inputs are feature rows; sparse only if dense would be huge
+    table: Floats | csr_array | None  # [n, d], where the inputs are feature rows; sparse if they came so
     groups: Indices | None = None  # [n], where some rows belong together, which any cross-validation must respect
     encoder: nn.Module  # a batch's inputs to tokens [B, T, F]
     token_width: int  # F
@@ -32,6 +34,29 @@ class Task:
     @property
     def classes(self) -> int:
         return len(self.label_names)
+
+    @cached_property
+    def features(self) -> Floats | csr_array | None:
+        """The table, made dense unless that would be huge."""
+        table: Any = self.table
+        return table.toarray() if issparse(table) and not is_too_large_when_dense(table) else table
+
+
+class Views(Mapping[View, torch.Tensor]):
+    """A batch's views. A sparse one becomes a dense tensor when it is first read."""
+
+    def __init__(self, stored: dict[View, torch.Tensor | SparseBatch]) -> None:
+        self.stored = stored
+
+    def __getitem__(self, name: View) -> torch.Tensor:
+        self.stored[name] = values = as_tensor(self.stored[name])
+        return values
+
+    def __iter__(self) -> Iterator[View]:
+        return iter(self.stored)
+
+    def __len__(self) -> int:
+        return len(self.stored)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -46,6 +71,11 @@ class Batch:
     def inputs(self) -> torch.Tensor:
         """The first declared view."""
         return next(iter(self.views.values()))
+
+    @property
+    def packed_inputs(self) -> torch.Tensor | SparseBatch:
+        """The same, for `step.forward` alone. Sparse rows stay sparse, which is much faster."""
+        return next(iter(self.views.stored.values())) if isinstance(self.views, Views) else self.inputs
 
 
 Loss = Callable[[Output, Batch], torch.Tensor]
@@ -105,7 +135,7 @@ class Step(Protocol):
     phase: Phase
     optimizers: Sequence[torch.optim.Optimizer]
 
-    def forward(self, inputs: torch.Tensor, model: nn.Module | None = None) -> Output:
+    def forward(self, inputs: torch.Tensor | SparseBatch, model: nn.Module | None = None) -> Output:
         """Run the method's model, or another such as a teacher."""
 
     def loss(self, output: Output, batch: Batch) -> torch.Tensor:

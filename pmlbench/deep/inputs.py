@@ -7,23 +7,22 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.preprocessing import StandardScaler
 from torch import nn
 
-from pmlbench.arrays import Indices, as_features, as_finite, is_too_large_when_dense
+from pmlbench.arrays import Indices, as_features, as_finite
 from pmlbench.blocks.devices import send
 from pmlbench.blocks.encoders import Standardizer, one_token
 from pmlbench.deep import augment
 from pmlbench.deep.backbones import Backbone
 from pmlbench.deep.hooks import View
+from pmlbench.deep.sparse_layer import SparseBatch, dense_on
 from pmlbench.errors import InputError
 from pmlbench.hyperparameters import Track
 
 _BLOCK_ROWS = 256
 _SCORED_VALUES = 2**23  # in a batch of a wide table; smaller batches left up to 1 GB of holes in the heap
-# Of a table that gets a sparse first layer. Narrower or fuller ones keep the dense layer, and so their results.
-_FEWEST_FEATURES, _LARGEST_SHARE = 4096, 0.02
 
 Tokenizer = Callable[[int], tuple[nn.Module, int]]  # from a table's width to its encoder, and the width of its tokens
 
@@ -60,8 +59,8 @@ class Inputs:
         """Return a fresh encoder, and the width of its tokens."""
         raise NotImplementedError
 
-    def view(self, name: View, generator: np.random.Generator, device: torch.device, dropout: float) -> torch.Tensor:
-        """Return these rows on `device`, augmented as the view demands."""
+    def view(self, name: View, generator: np.random.Generator, device: torch.device, dropout: float) -> Any:
+        """Return these rows on `device`, augmented as the view demands: a tensor or a `SparseBatch`."""
         raise NotImplementedError
 
 
@@ -73,7 +72,7 @@ class TokenRows(Inputs):
     def encoder(self, *, standardize: bool, tokenizer: Tokenizer = one_token) -> tuple[nn.Module, int]:
         return (Standardizer(*self._moments()) if standardize else nn.Identity()), self.row_shape[-1]
 
-    def view(self, name: View, generator: np.random.Generator, device: torch.device, dropout: float) -> torch.Tensor:
+    def view(self, name: View, generator: np.random.Generator, device: torch.device, dropout: float) -> Any:
         values = send(self.read(), device).float()
         if name != "strong" or dropout == 0:
             return values
@@ -104,13 +103,17 @@ class FeatureRows(TokenRows):
 
     def read(self) -> NDArray[Any]:
         """Sparse rows become dense a batch at a time."""
-        values: Any = self.array[self.rows]
+        values = self.table()
         return values.toarray() if issparse(values) else values
 
-    def matrix(self) -> Any:
-        """Return all rows: dense, unless they are sparse and too many for that."""
-        values = self.array[self.rows]
-        return values if not issparse(values) or is_too_large_when_dense(values) else self.read()
+    def table(self) -> Any:
+        """Return the rows as they are stored: dense or sparse."""
+        return self.array[self.rows]
+
+    def share_filled(self) -> float:
+        """Return the share of the entries that are not zero."""
+        values = self.table()
+        return float((values.nnz if issparse(values) else np.count_nonzero(values)) / len(self) / self.row_shape[0])
 
     def encoder(self, *, standardize: bool, tokenizer: Tokenizer = one_token) -> tuple[nn.Module, int]:
         scaler, width = super().encoder(standardize=standardize)
@@ -123,23 +126,26 @@ class FeatureRows(TokenRows):
 
 
 class SparseRows(FeatureRows):
-    """Wide rows in a CSR array. The strong view is that of any table, but it draws only where a value could change."""
+    """Rows of a CSR array. The strong view is that of any table, but it draws only where a value could change."""
 
-    @staticmethod
-    def suit(inputs: Inputs) -> bool:
-        if type(inputs) is not FeatureRows or not issparse(inputs.array) or inputs.row_shape[0] < _FEWEST_FEATURES:
-            return False
-        rows: Any = inputs.array[inputs.rows]
-        return bool(rows.nnz <= _LARGEST_SHARE * len(inputs) * inputs.row_shape[0])
+    def __init__(self, array: Any) -> None:
+        array = csr_array(array, dtype=np.float32, copy=not getattr(array, "has_canonical_format", True))
+        array.sum_duplicates()
+        super().__init__(array)
 
-    def view(self, name: View, generator: np.random.Generator, device: torch.device, dropout: float) -> torch.Tensor:
-        values = np.ascontiguousarray(self.read(), np.float32)
+    def view(self, name: View, generator: np.random.Generator, device: torch.device, dropout: float) -> Any:
+        values = self.table()
         if name == "strong" and dropout:
-            filled, flat = values != 0, values.ravel()
-            places = np.flatnonzero(filled | np.roll(filled, 1, axis=0))
-            dropped = places[generator.random(len(places)) < dropout]
-            flat[dropped] = flat[dropped - values.shape[1]]  # the first row's neighbour is the last
-        return send(values, device)
+            # Complex numbers pair each value with its neighbour's, wherever one of them is not zero.
+            values = values + 1j * self.array[np.roll(self.rows, 1)]
+            is_dropped = generator.random(values.nnz) < dropout
+            values.data = values.data.view(np.float32)[np.arange(0, 2 * values.nnz, 2) + is_dropped]
+            values.eliminate_zeros()
+        return SparseBatch(values) if device.type == "cpu" else dense_on(device, values)
+
+    def _moments(self) -> tuple[torch.Tensor, torch.Tensor]:
+        scaler = StandardScaler(with_mean=False).fit(self.table().astype(np.float64))
+        return torch.tensor(scaler.mean_).float(), torch.tensor(scaler.scale_).float()
 
 
 class ImageRows(Inputs):
@@ -167,7 +173,8 @@ def as_inputs(values: Any) -> Inputs:
     if isinstance(values, Inputs):
         return values
     if getattr(values, "ndim", 2) != 3:
-        return FeatureRows(as_features(values, keep_sparse=True))
+        features = as_features(values, keep_sparse=True)
+        return SparseRows(features) if issparse(features) else FeatureRows(features)
     tokens = np.asarray(values)
     if tokens.size == 0:
         raise InputError(f"tokens have shape {tokens.shape}; give a non-empty array [rows, tokens, width].")

@@ -1,6 +1,7 @@
 """The base class of every deep method."""
 
 import inspect
+import math
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field, replace
@@ -16,14 +17,22 @@ from torch import nn
 from pmlbench.arrays import Binary, Floats, Indices, as_binary
 from pmlbench.blocks.devices import choose_device, fastest_precision
 from pmlbench.blocks.encoders import FeatureTokenizer, one_token
-from pmlbench.blocks.heads import ATTENTION_HEADS, DecoderHead, EncoderAndHead, GroupDecoderHead, LinearHead, Output
+from pmlbench.blocks.heads import (
+    ATTENTION_HEADS,
+    DecoderHead,
+    EncoderAndHead,
+    GroupDecoderHead,
+    LinearHead,
+    Output,
+    start_at_prior,
+)
 from pmlbench.blocks.layers import TokenNorm
 from pmlbench.blocks.losses import weighted_bce
 from pmlbench.blocks.seeding import seeded
 from pmlbench.data.groups import equal_inputs
 from pmlbench.deep.backbones import Backbone
 from pmlbench.deep.batches import logits_of
-from pmlbench.deep.defaults import SEARCH_SPACE, recipe, shared_defaults
+from pmlbench.deep.defaults import SEARCH_SPACE, TABLE_SETTINGS_OFF, by_size, recipe, shared_defaults
 from pmlbench.deep.hooks import Batch, Epoch, Phase, State, Step, Task, View
 from pmlbench.deep.image_defaults import PAPER_SIZES
 from pmlbench.deep.inputs import FeatureRows, ImageRows, Inputs, SparseRows, as_inputs
@@ -51,7 +60,10 @@ from pmlbench.monitor import Monitor
 from pmlbench.protocol.splits import hold_out
 
 _MOST_FEATURES = 2**18  # the first layer then takes 0.5 GB, and training keeps several copies of it
+_MOSTLY_ZERO, _VERY_SPARSE, _VERY_WIDE = 0.25, 0.02, 4096  # two shares of non-zero entries, and a number of features
 _OF_THE_HEAD_ALONE = ("epochs", "patience")  # fine-tuning's values do not suit the warm start
+
+BySize = Literal["by-size"]
 
 
 class DeepMethod(Method):
@@ -78,22 +90,27 @@ class DeepMethod(Method):
         "head_lr": None,
         "warm_start": False,
         "freeze_batch_norm": False,
+        **TABLE_SETTINGS_OFF,
     }
     search_space: ClassVar[Mapping[str, Distribution]] = SEARCH_SPACE
 
     head: Annotated[str, KeyOf("heads")] = "linear"
     width: Count | Auto | None = "auto"  # of a decoder head
     hidden: Count | Auto | None = "auto"  # of a decoder's feed-forward layer
+    decoder_dropout: ProperFraction | Auto = "auto"  # inside a decoder head
+    table_units: Count | BySize | Auto = "auto"  # of a table's hidden layer; by size, from 128 to 512
+    table_tokens: Count | Auto = "auto"  # that the hidden layer is cut into
     token_scale: Positive | Auto | None = "auto"  # deviation that a table's tokens are given; none leaves them alone
     feature_length: Positive | Auto | None = "auto"  # of frozen features, from their mean; none keeps their scale
     epochs: Count | Auto = "auto"  # the most in a phase
-    patience: Count | Auto = "auto"  # epochs without improvement that end a phase
+    patience: Count | BySize | Auto = "auto"  # epochs without improvement that end a phase; by size, 6 to 12
     patience_from: Literal["phase", "run"] = "phase"  # whose best epoch must be improved on
     lr: Positive | Auto = "auto"  # learning rate
     head_lr: Positive | Auto | None = "auto"  # the rate of all but the encoder; none is lr
     warm_start: bool | Auto = "auto"  # first fit the head on the frozen encoder's features, from a ridge regression
+    prior_bias: bool | Auto = "auto"  # start a built-in head's bias at the log-odds of each label's candidates
     freeze_batch_norm: bool | Auto = "auto"  # keep the pretrained statistics
-    batch_size: Count | Auto = "auto"
+    batch_size: Count | BySize | Auto = "auto"  # by size, about a quarter of the fitted rows, from 32 to 256
     optimizer: OptimizerName = "adam"
     weight_decay: NonNegative | Auto = "auto"
     schedule: Schedule = "constant"  # constant, cosine or one-cycle, over each phase
@@ -101,6 +118,7 @@ class DeepMethod(Method):
     augment: bool = True  # false makes every view the plain one
     feature_dropout: ProperFraction | Auto = "auto"  # share of features that the strong view drops, without images
     standardize: bool | Auto = "auto"  # centre and scale features, without images
+    sparse_batches: bool | Auto = "auto"  # keep sparse rows sparse; false does so only for very wide and empty ones
     precision: Precision | Auto = "auto"  # of training; losses and final scores are float32
     compile: bool = False  # train through `torch.compile`
 
@@ -138,21 +156,28 @@ class DeepMethod(Method):
 
     def step(self, batch: Batch, step: Step) -> torch.Tensor:
         """Train on a batch, and return its loss."""
-        loss = step.loss(step.forward(batch.inputs), batch)
+        loss = step.loss(step.forward(batch.packed_inputs), batch)
         step.update(loss)
         return loss
 
     def build_head(self, task: Task) -> nn.Module:
         """Return a module from tokens to an `Output`."""
-        head = KeyOf("heads").table(type(self))[self.settings_.head]
-        return head(task.token_width, task.classes, **{key: getattr(self.settings_, key) for key in _required(head)})
+        kind: Any = KeyOf("heads").table(type(self))[self.settings_.head]
+        head = kind(task.token_width, task.classes, **{key: getattr(self.settings_, key) for key in _required(kind)})
+        if type(head) in (DecoderHead, GroupDecoderHead):
+            head.layer.dropout.p = self.settings_.decoder_dropout
+        if self.settings_.prior_bias:
+            start_at_prior(head, task.candidates)
+        return head
 
     def build_table_encoder(self, features: int) -> tuple[nn.Module, int]:
         """Return a module from a table's rows [B, d] to tokens [B, T, F], and F. `one_token` has no weights."""
         if self.takes == "features":
             return one_token(features)
-        tokenizer, scale = FeatureTokenizer(features), self.settings_.token_scale
-        return tokenizer if scale is None else tokenizer.append(TokenNorm(scale)), FeatureTokenizer.WIDTH
+        tokens, scale = self.settings_.table_tokens, self.settings_.token_scale
+        width = math.ceil(self.settings_.table_units / tokens)
+        tokenizer = FeatureTokenizer(features, width, tokens)
+        return tokenizer if scale is None else tokenizer.append(TokenNorm(scale)), width
 
     def build_model(self, task: Task) -> nn.Module:
         """Return a module from a batch's inputs to an `Output`."""
@@ -192,7 +217,7 @@ class DeepMethod(Method):
     def resolve(self, track: Track) -> dict[str, Any]:
         given = super().resolve(track)
         track = "tabular" if self.takes == "features" else track
-        defaults = recipe(track) | type(self)(**given).defaults(track)
+        defaults = recipe(given["head"], track) | type(self)(**given).defaults(track)
         settings = given | {key: value for key, value in defaults.items() if given[key] == "auto"}
         if self.takes == "tokens" and settings["head"] == "linear":
             return settings | {"width": None, "hidden": None}  # unused, so they must not tell two runs apart
@@ -227,7 +252,7 @@ class DeepMethod(Method):
         seed = secrets.randbits(32) if self.random_state is None else self.resolve(inputs.track)["random_state"]
         if monitor is None:
             kept, held = hold_out(len(inputs), seed, _groups(inputs, groups))
-            groups = None if groups is None else np.asarray(groups)[kept]
+            groups = None if groups is None or len(np.unique(groups)) == len(inputs) else np.asarray(groups)[kept]
             monitor = Monitor(inputs[held], candidates[held])
             inputs, candidates, labels = inputs[kept], candidates[kept], None if labels is None else labels[kept]
         checkpoint = monitor.load()
@@ -288,7 +313,8 @@ def prepare(
     groups: Indices | None = None,
 ) -> Stepper:
     """Settle the settings, build the model and the state, and put them on `device`."""
-    method.settings_ = settings = SimpleNamespace(**method.resolve(inputs.track) | {"random_state": seed})
+    sized = by_size(method.resolve(inputs.track), len(inputs), inputs.row_shape[-1], candidates.shape[1])
+    method.settings_ = settings = SimpleNamespace(**sized | {"random_state": seed})
     method.row_shape_ = inputs.row_shape
     method.n_features_in_, method.rows_ = inputs.row_shape[-1], len(inputs)
     method.backbone_ = inputs.backbone if isinstance(inputs, ImageRows) else None
@@ -298,10 +324,7 @@ def prepare(
     with seeded(device, seed, 0):
         task = replace(task_of(method, inputs, candidates, labels), groups=groups)
         method.model_, method.state_ = method.build_model(task), State()
-        # On every device, so that a checkpoint of one resumes on another.
-        method.sparse_layer_ = not settings.standardize and SparseRows.suit(inputs) and use_sparse_layer(method.model_)
-        if method.sparse_layer_:
-            inputs = SparseRows(inputs.array)[inputs.rows]
+        inputs = _settle_sparsity(method, inputs)
         if start:
             start(method, task, inputs, device)
         method.setup(task)
@@ -316,10 +339,27 @@ def task_of(method: DeepMethod, inputs: Inputs, candidates: Binary, labels: Bina
         label_names=method.label_names_,
         candidates=torch.tensor(candidates, dtype=torch.float32),
         labels=None if labels is None else torch.tensor(labels, dtype=torch.float32),
-        features=inputs.matrix() if isinstance(inputs, FeatureRows) else None,
+        table=inputs.table() if isinstance(inputs, FeatureRows) else None,
         encoder=encoder,
         token_width=token_width,
     )
+
+
+def _settle_sparsity(method: DeepMethod, inputs: Inputs) -> Inputs:
+    """Give the model a sparse first layer where that suits, and return the rows to train on.
+
+    The choice is the same on every device, so that a checkpoint of one resumes on another.
+    """
+    settings, method.sparse_layer_ = method.settings_, False
+    if not isinstance(inputs, FeatureRows):
+        return inputs
+    came_sparse = isinstance(inputs, SparseRows)
+    if settings.sparse_batches and inputs.share_filled() < _MOSTLY_ZERO:
+        method.sparse_layer_ = came_sparse and use_sparse_layer(method.model_)
+        return SparseRows(inputs.array)[inputs.rows]  # dense rows too, so that both forms get the same random draws
+    if came_sparse and not settings.standardize and inputs.row_shape[0] >= _VERY_WIDE:
+        method.sparse_layer_ = inputs.share_filled() <= _VERY_SPARSE and use_sparse_layer(method.model_)
+    return inputs if method.sparse_layer_ else FeatureRows(inputs.array)[inputs.rows]
 
 
 def _groups(inputs: Inputs, given: Any) -> Indices | None:

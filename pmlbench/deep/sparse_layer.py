@@ -1,24 +1,66 @@
-"""A first layer that skips the zeros of wide, sparse rows. It equals `nn.Linear` up to rounding.
+"""Batches that stay sparse, and a first layer that skips their zeros. It equals `nn.Linear` up to rounding.
 
-A batch is still a dense tensor, which any method can work on. It is small beside the weight [512, d], and the time goes
-to the two products with that weight.
+The layer's gradient is dense. A batch of texts has most of the vocabulary, so a lazy optimiser would skip little.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import nn
 
-from pmlbench.arrays import Floats, Indices
-from pmlbench.blocks.encoders import FeatureTokenizer
+from pmlbench.blocks.devices import send
+from pmlbench.blocks.encoders import FeatureTokenizer, Standardizer
+from pmlbench.blocks.heads import EncoderAndHead
+from pmlbench.blocks.layers import Linear, linear
 
-_LARGEST_BATCH_SHARE = 0.1  # of non-zero entries; a fuller batch takes the dense product
+
+@dataclass(frozen=True)
+class SparseBatch:
+    """The matrix `rows` − `centre` on the CPU. It has just the arithmetic that a `Standardizer` needs."""
+
+    rows: csr_array  # [B, d], float32, with no column twice in a row
+    centre: torch.Tensor | None = None  # [d]
+
+    def __sub__(self, centre: torch.Tensor) -> "SparseBatch":
+        return SparseBatch(self.rows, centre if self.centre is None else self.centre + centre)
+
+    def __truediv__(self, deviation: torch.Tensor) -> "SparseBatch":
+        rows = self.rows.copy()
+        rows.data /= deviation.numpy()[rows.indices]
+        return SparseBatch(rows, None if self.centre is None else self.centre / deviation)
+
+
+def dense_on(device: torch.device, rows: csr_array) -> torch.Tensor:
+    """Return the rows as a dense tensor. Only their non-zero entries travel to a GPU."""
+    if device.type == "cpu":
+        return torch.from_numpy(rows.toarray())
+    height, width = rows.shape
+    places = np.repeat(width * np.arange(height), np.diff(rows.indptr)) + rows.indices
+    flat = torch.zeros(height * width, device=device).scatter_(0, send(places, device), send(rows.data, device))
+    return flat.view(height, width)
+
+
+def as_tensor(values: torch.Tensor | SparseBatch) -> torch.Tensor:
+    return dense_on(torch.device("cpu"), values.rows) if isinstance(values, SparseBatch) else values
+
+
+def in_form_of(model: nn.Module, values: torch.Tensor | SparseBatch) -> torch.Tensor | SparseBatch:
+    """Leave a batch sparse only for the shared network, or a model that sets `takes_sparse_batches`."""
+    if getattr(model, "takes_sparse_batches", False):
+        return values
+    if isinstance(values, SparseBatch) and type(model) is EncoderAndHead and type(model.encoder) is nn.Sequential:
+        kinds = [type(part) for part in model.encoder.modules()][1:4]
+        if kinds in ([first, FeatureTokenizer, SparseLinear] for first in (nn.Identity, Standardizer)):
+            return values
+    return as_tensor(values)
 
 
 def use_sparse_layer(model: nn.Module) -> bool:
     """Make the first layer of the model's `FeatureTokenizer` sparse, and return whether it has one."""
-    tokenizers = [part for part in model.modules() if type(part) is FeatureTokenizer and type(part[0]) is nn.Linear]
+    tokenizers = [part for part in model.modules() if type(part) is FeatureTokenizer and type(part[0]) is Linear]
     for tokenizer in tokenizers:
         tokenizer[0] = SparseLinear(tokenizer[0])
     return bool(tokenizers)
@@ -38,52 +80,23 @@ class SparseLinear(nn.Module):
         """[F, d], as `nn.Linear` has it."""
         return self.by_feature.T
 
-    def forward(self, values: torch.Tensor) -> torch.Tensor:
-        if (entries := _entries(values)) is None:
-            return nn.functional.linear(values, self.weight, self.bias)
-        return _Product.apply(entries, self.by_feature) + self.bias
-
-
-class _Entries(NamedTuple):
-    """The non-zero entries of a matrix, in order of rows."""
-
-    rows: Indices
-    columns: Indices
-    values: Floats
-    height: int
-
-    def times(self, matrix: torch.Tensor) -> torch.Tensor:
-        counts = np.bincount(self.rows, minlength=self.height)
-        columns, starts, values = map(torch.from_numpy, (self.columns, counts.cumsum() - counts, self.values))
-        return nn.functional.embedding_bag(columns, matrix, starts, mode="sum", per_sample_weights=values)
-
-    def transposed(self, width: int) -> "_Entries":
-        order = np.argsort(self.columns * self.height + self.rows)
-        return _Entries(self.columns[order], self.rows[order], self.values[order], width)
+    def forward(self, values: torch.Tensor | SparseBatch) -> torch.Tensor:
+        if isinstance(values, torch.Tensor):
+            return linear(values, self.weight, self.bias)
+        bias = self.bias if values.centre is None else self.bias - values.centre @ self.by_feature
+        return _Product.apply(values.rows, self.by_feature) + bias
 
 
 class _Product(torch.autograd.Function):
-    """A batch [B, d] times weights [d, F]. The backward pass of `embedding_bag` itself is several times slower."""
+    """Sparse rows [B, d] times weights [d, F]. The backward pass of `embedding_bag` itself is several times slower."""
 
     @staticmethod
-    def forward(context: Any, batch: _Entries, weights: torch.Tensor) -> torch.Tensor:
-        context.batch, context.width = batch, len(weights)
-        return batch.times(weights.detach())
+    def forward(context: Any, rows: csr_array, weights: torch.Tensor) -> torch.Tensor:
+        context.rows = rows
+        columns, starts, values = map(torch.from_numpy, (rows.indices, rows.indptr[:-1], rows.data))
+        matrix = weights.detach().contiguous()
+        return nn.functional.embedding_bag(columns, matrix, starts, mode="sum", per_sample_weights=values)
 
     @staticmethod
     def backward(context: Any, *gradients: torch.Tensor) -> tuple[None, torch.Tensor]:
-        return None, context.batch.transposed(context.width).times(gradients[0].contiguous())
-
-
-def _entries(values: torch.Tensor) -> _Entries | None:
-    """Return a batch's entries, or None where the dense product is needed or is as fast."""
-    if torch.compiler.is_compiling() or values.device.type != "cpu" or torch.is_autocast_enabled("cpu"):
-        return None
-    if values.requires_grad or values.ndim != 2 or values.dtype != torch.float32:
-        return None
-    flat = values.numpy().ravel()
-    places = np.flatnonzero(flat != 0)  # on booleans, since that is several times as fast
-    if len(places) > _LARGEST_BATCH_SHARE * len(flat):
-        return None
-    rows, columns = np.divmod(places, values.shape[1])
-    return _Entries(rows, columns, flat[places], len(values))
+        return None, _Product.apply(context.rows.T.tocsr(), gradients[0])

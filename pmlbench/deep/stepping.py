@@ -14,9 +14,10 @@ from pmlbench.arrays import Indices
 from pmlbench.blocks.devices import Precision, autocast, send
 from pmlbench.blocks.encoders import one_token
 from pmlbench.blocks.heads import Output
-from pmlbench.deep.hooks import Batch, Phase, Task, Trainable
+from pmlbench.deep.hooks import Batch, Phase, Task, Trainable, Views
 from pmlbench.deep.inputs import Inputs, Tokenizer
 from pmlbench.deep.optimization import match_layouts, update_average
+from pmlbench.deep.sparse_layer import SparseBatch, in_form_of
 from pmlbench.deep.token_scaling import token_scaler
 
 
@@ -60,7 +61,7 @@ class Stepper:
             name: chosen.view(name if settings.augment else "plain", generator, self.device, settings.feature_dropout)
             for name in self.method.views
         }
-        return Batch(candidates=self.candidates[indices], rows=indices, views=views)
+        return Batch(candidates=self.candidates[indices], rows=indices, views=Views(views))
 
     def take(self, batch: Batch, rate_factor: float = 1) -> torch.Tensor:
         """Train on one batch, and return its loss."""
@@ -82,9 +83,10 @@ class Stepper:
         if self.average is not None:
             self.average.load_state_dict(self.model.state_dict())
 
-    def forward(self, inputs: torch.Tensor, model: nn.Module | None = None) -> Output:
+    def forward(self, inputs: torch.Tensor | SparseBatch, model: nn.Module | None = None) -> Output:
+        network: Any = self._forward if model is None else model
         with autocast(self.device, self.precision):
-            output = (self._forward if model is None else model)(inputs)
+            output = network(in_form_of(network, inputs))
         return replace(output, logits=output.logits.float())
 
     def loss(self, output: Output, batch: Batch) -> torch.Tensor:

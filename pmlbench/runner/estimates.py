@@ -12,6 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from pmlbench.blocks.losses import weighted_bce
 from pmlbench.data.images import Images
+from pmlbench.deep.defaults import by_size
 from pmlbench.deep.features import is_cached
 from pmlbench.deep.inputs import FeatureRows, ImageRows, Inputs, TokenRows
 from pmlbench.deep.method import DeepMethod, prepare
@@ -76,6 +77,9 @@ class FitCosts:
             return fits * solving, 0
         candidates = np.eye(2, len(data.label_names), dtype=np.int32)
         on = torch.device("cpu") if inputs.track == "finetune" else self._device
+        size = round(rows), inputs.row_shape[-1], len(data.label_names)
+        sized = by_size(method.resolve(inputs.track), *size)  # for the real rows, and not the two blank ones
+        method.set_params(batch_size=sized["batch_size"], patience=sized["patience"])
         stepper = prepare(method, inputs, candidates, on, 0, labels=candidates)
         settings, epochs = method.settings_, float(method.settings_.warm_start) / _PASSES
         for phase in method.phases():

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from pmlbench.arrays import Binary, Indices, as_finite, as_probabilities
+from pmlbench.deep.method import DeepMethod
 from pmlbench.errors import TrainingError
 from pmlbench.method import Method, fit_method
 from pmlbench.monitor import Monitor
@@ -27,7 +28,10 @@ class FitMonitor(Monitor):
 def fit_split(method: Method, split: Split, labels: Binary | None, inputs: Any, **keywords: Any) -> None:
     """Fit on the `inputs` of the split's fitted rows. `labels` has a row for each of `split.rows`, for an oracle."""
     labels = None if labels is None else labels[split.fit]
-    if len(set(groups := split.groups[split.fit])) < len(groups):
+    groups = split.groups[split.fit]
+    # Told of no groups, a deep method that holds out rows by itself would keep equal ones together.
+    holds_out = isinstance(method, DeepMethod) and "monitor" not in keywords
+    if holds_out or len(set(groups)) < len(groups):
         keywords["groups"] = groups
     fit_method(method, inputs, split.candidates[split.fit], labels, label_names=split.label_names, **keywords)
 

@@ -13,6 +13,7 @@ import pytest
 import torch
 
 import pmlbench
+from pmlbench.deep.defaults import TABLE_SETTINGS_OFF, shared_defaults
 from pmlbench.registry import load_plugins
 
 PLUGINS = Path(__file__).parent / "released_plugins"
@@ -84,10 +85,13 @@ def test_a_field_may_have_the_name_of_the_table_of_heads(features, candidates):
     assert (method.settings_.heads, type(method.model_.head.linear)) == (4, torch.nn.Linear)
 
 
-def test_stored_runs_are_reused_unless_they_ignored_a_typed_field(table_file):
+def test_stored_runs_are_reused_unless_they_ignored_a_typed_field(table_file, monkeypatch):
     shutil.copytree(PLUGINS.parents[1] / "store" / "formats" / "2-plugins", "runs")
     before = pmlbench.load_results("runs").set_index("method")
     plugins = [PLUGINS / "typed.py", PLUGINS / "focal.py"]
+
+    then = {"patience": 10, "lr": 3e-3, "batch_size": 32} | TABLE_SETTINGS_OFF  # the defaults that those runs had
+    monkeypatch.setattr(pmlbench.DeepMethod, "defaults", lambda _, track: shared_defaults("linear", track) | then)
 
     frame = pmlbench.run(dataset=table_file, plugin=plugins, method=list(before.index), set={"epochs": 1}, **ONE_RUN)
 
