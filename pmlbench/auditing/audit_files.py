@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pmlbench.arrays import check_threshold
-from pmlbench.auditing import SAMPLE_SIZE
+from pmlbench.auditing import SAMPLE_SIZE, default_method
 from pmlbench.auditing.judging import judge_named, judgement
 from pmlbench.auditing.lists import Findings, copy_names
 from pmlbench.auditing.page import Commands, page
@@ -19,6 +19,7 @@ from pmlbench.blocks.devices import choose_device
 from pmlbench.data import audit_endings as endings
 from pmlbench.data.images import Images
 from pmlbench.files import refuse_to_replace
+from pmlbench.models.fit_model import on_data
 from pmlbench.outputs import OutputFolder
 from pmlbench.problem.loader import Loader
 from pmlbench.problem.prepare import Form, OwnCandidates, prepare
@@ -45,17 +46,19 @@ def audit_files(
     missing_threshold: float,
     sample: int,
     seed: int,
-    method: str,
+    method: str | None,
     arguments: Arguments,
 ) -> Summary:
     """Audit the suite's one data set, and write files whose names begin with `stem`."""
     check_threshold(threshold or 0, "--threshold")
     check_threshold(missing_threshold, "--missing-threshold")
     run_suite.begin(suite)
-    loader, (config, *_) = Loader(), configurations(suite, suite.dataset[0])
-    judge = judge_named(method, seed, config.fixed)  # before any features are extracted
+    loader = Loader()
     ref, data = setting.load(suite, suite.dataset[0], loader)
     reviews = read_reviews(reviewed, data, seed, has_threshold=threshold is not None)
+    method = method or default_method(has_sample=reviews.sample.size > 0, has_settings=bool(suite.overrides))
+    config, *_ = configurations(suite.with_flags(method=[method]), suite.dataset[0])
+    judge = judge_named(method, seed, on_data(config, ref).sized | config.fixed)  # before any features are extracted
     out = OutputFolder(stem.parent, f"{stem.name}.audit", backups=reviews.paths)
     own_sample, cleaned = Path(f"{stem}{endings.SAMPLE}"), f"{stem.name}{endings.CLEANED}"
     is_filled_in = own_sample.exists() and any(map(own_sample.samefile, reviews.paths))  # it then stays as it is

@@ -3,6 +3,7 @@
 estimate.js repeats `share`, so that the page can show an estimate while the user works.
 """
 
+from functools import partial
 from math import nan, sqrt
 from typing import Any, NamedTuple
 
@@ -11,6 +12,9 @@ import numpy as np
 from pmlbench.arrays import Floats
 
 Z = 1.96
+# Folds teach each other's models, so cross-validation varies more than independent rows do (Bates, Hastie and
+# Tibshirani, 2023). Without this factor on the variance, an interval of precision held in 88% of one set's samples.
+_CROSS_VALIDATION = 1.5
 
 
 class Estimate(NamedTuple):
@@ -28,16 +32,16 @@ class Estimate(NamedTuple):
         return value if self.low == self.high else f"{value} ({self.low:,.0f} to {self.high:,.0f})"
 
 
-def share(hits: Any, misses: Any, blanks: Any, unseen: float = 1.0, z: float = Z) -> Estimate:
+def share(hits: Any, misses: Any, blanks: Any, factor: float = 1.0) -> Estimate:
     """Estimate the share of hits among all items, from each sampled row's counts [m].
 
     `blanks` counts the items that were skipped. They may be the hard ones, so each end of the interval takes them at
-    their worst. `unseen` is the share of all rows that is not in the sample.
+    their worst. `factor` multiplies the variance: in a finite data set, it is the share of rows not in the sample.
     """
     hits, misses = np.asarray(hits, float), np.asarray(misses, float)
     sizes, answered = hits + misses + blanks, float(hits.sum() + misses.sum())
     value = float(hits.sum()) / answered if answered else nan
-    return Estimate(value, _lower_end(hits, sizes, unseen, z), 1 - _lower_end(misses, sizes, unseen, z))
+    return Estimate(value, _lower_end(hits, sizes, factor), 1 - _lower_end(misses, sizes, factor))
 
 
 class Quality(NamedTuple):
@@ -49,18 +53,19 @@ class Quality(NamedTuple):
 
 
 def quality(predicted: Any, truth: Floats) -> Quality:
-    """Estimate it from random rows' predicted labels [m, C] and their `truth`: 1, 0, or NaN where it was skipped."""
+    """Estimate it from random rows' cross-validated labels [m, C] and their `truth`: 1, 0, or NaN if skipped."""
     true, false, blank = truth == 1, truth == 0, np.isnan(truth)
     right, wrong, missed = (pairs.sum(axis=1) for pairs in (predicted & true, predicted & false, ~predicted & true))
-    overlap = share(right, wrong + missed, blank.sum(axis=1))  # Jaccard's index J, and F1 is 2J / (1 + J)
+    estimate = partial(share, factor=_CROSS_VALIDATION)
+    overlap = estimate(right, wrong + missed, blank.sum(axis=1))  # Jaccard's index J, and F1 is 2J / (1 + J)
     return Quality(
-        precision=share(right, wrong, (predicted & blank).sum(axis=1)),
-        recall=share(right, missed, blank.sum(axis=1)),
+        precision=estimate(right, wrong, (predicted & blank).sum(axis=1)),
+        recall=estimate(right, missed, blank.sum(axis=1)),
         f1=Estimate(*(2 * part / (1 + part) for part in overlap)),
     )
 
 
-def _lower_end(hits: Floats, sizes: Floats, unseen: float, z: float) -> float:
+def _lower_end(hits: Floats, sizes: Floats, factor: float) -> float:
     """Wilson's bound with a continuity correction, at the sample's effective size (Korn and Graubard, 1998).
 
     The items of a row are alike, so the effective size comes from the spread between rows. A sample with few misses
@@ -72,6 +77,6 @@ def _lower_end(hits: Floats, sizes: Floats, unseen: float, z: float) -> float:
     extra = float(sizes @ sizes) / total  # the size of a typical item's row
     padded = found / (total + extra)
     variance = (float(np.square(hits - padded * sizes).sum()) + (padded * extra) ** 2) / (total + extra) ** 2
-    step = unseen * variance / (padded * (1 - padded))  # 1 / the effective size
-    centre, pull = max(found / total - step / 2, 0), z * z * step
+    step = factor * variance / (padded * (1 - padded))  # 1 / the effective size
+    centre, pull = max(found / total - step / 2, 0), Z**2 * step
     return max((centre + pull / 2 - sqrt(pull * (centre * (1 - centre) + pull / 4))) / (1 + pull), 0.0)

@@ -13,7 +13,7 @@ from scipy.special import entr
 from sklearn.model_selection import GroupKFold
 
 from pmlbench.arrays import Binary, Floats, Indices, as_binary, as_features, check_threshold
-from pmlbench.auditing import DEFAULT_METHOD
+from pmlbench.auditing import default_method
 from pmlbench.auditing.cleaning import supported_removal
 from pmlbench.auditing.duplicates import near_duplicates
 from pmlbench.auditing.sample import Sample
@@ -65,7 +65,7 @@ class Audit:
 
     @cached_property
     def _supported_removal(self) -> Any:
-        return supported_removal(self.sample, self.beliefs)
+        return supported_removal(self.sample, self.beliefs, self.folds)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -81,8 +81,8 @@ class Judgement:
         """Return each candidate's chance of being true [n, C], given the `truth` [n, C] of a random sample."""
         if np.isnan(truth).all():
             return self.fit.posteriors.double().numpy()
-        if learn := getattr(self.fit, "learn", None):
-            return learn(truth)
+        if self.fit.learn:
+            return self.fit.learn(truth)
         return stand_in_truth(self.fit.logits.numpy(), self.candidates, truth)
 
     def reviewed(self, sample: Sample) -> Audit:
@@ -119,7 +119,7 @@ def audit(
     groups: Any = None,
     folds: int = 5,
     seed: int = 0,
-    method: str = DEFAULT_METHOD,
+    method: str | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Audit:
     """Estimate, out of fold, how likely each of the candidates [n, C] is to be true, given features [n, d].
@@ -127,13 +127,17 @@ def audit(
     The features should share one scale. `verdicts` [n, C] is 1 or 0 for pairs that are settled, and NaN elsewhere.
     All are obeyed, and those on the rows of the `seed`'s random sample also teach the model and measure it.
     Rows with equal `groups` [n], such as one patient's, stay in one fold. `method` names a method that has `cross_fit`,
-    and `settings` has any of its hyper-parameters.
+    by default pml-em, or pml-verdict once the sample is checked. `settings` has any of its hyper-parameters.
     """
-    judge, candidates = judge_named(method, seed, settings or {}), as_binary(candidates, "candidates")
+    candidates = as_binary(candidates, "candidates")
     verdicts = np.full(candidates.shape, np.nan) if verdicts is None else np.asarray(verdicts, np.float64)
     if verdicts.shape != candidates.shape or not np.isin(verdicts[~np.isnan(verdicts)], (0, 1)).all():
         raise InputError(f"verdicts must have shape {candidates.shape}, and be 1, 0 or NaN; correct them.")
-    return judgement(judge, features, candidates, groups, folds, seed).reviewed(Sample(candidates, verdicts, seed))
+    sample = Sample(candidates, verdicts, seed)
+    method = method or default_method(has_sample=sample.size > 0, has_settings=bool(settings))
+    return judgement(judge_named(method, seed, settings or {}), features, candidates, groups, folds, seed).reviewed(
+        sample
+    )
 
 
 def judgement(judge: CrossFitting, features: Any, candidates: Binary, groups: Any, folds: int, seed: int) -> Judgement:

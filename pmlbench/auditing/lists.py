@@ -124,7 +124,7 @@ class Findings:
         """They leave out the model's opinion, which would sway the verdicts that are to test it."""
         columns, rows = self._columns(self.sample_pairs, "verdict"), self.sample_pairs[:, 0]
         if isinstance(texts := self.data.inputs, Texts):
-            columns["text"] = [shortened(" ".join(texts.strings[row].split()), MOST_CHARACTERS) for row in rows]
+            columns["text"] = [shortened(_one_line(texts.strings[row]), MOST_CHARACTERS) for row in rows]
         return columns | {"seed": [self.audit.sample.seed] * len(rows)}
 
 
@@ -138,6 +138,10 @@ def _short_names(paths: Sequence[Path]) -> list[Path]:
         return [Path(path.name) for path in paths]
     whole = [path.resolve() for path in paths]
     return [path.relative_to(os.path.commonpath(whole)) for path in whole]
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.replace("\0", " ").split())  # with a NUL, the file would not be read back as text
 
 
 def _figure(value: float) -> float | None:

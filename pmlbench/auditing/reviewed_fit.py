@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pmlbench.arrays import Floats, Indices
+from pmlbench.auditing import default_method
 from pmlbench.auditing.estimates import Quality, quality
 from pmlbench.auditing.judging import Judgement, judgement, obeying
 from pmlbench.auditing.reviews import read_reviews
@@ -25,6 +26,7 @@ from pmlbench.models.model import Model
 from pmlbench.protocol.posthoc import Calibration
 from pmlbench.protocol.splits import Split, deal, hold_out
 from pmlbench.protocol.verdict_calibration import calibrate_by_verdicts
+from pmlbench.runner.suite import Suite
 from pmlbench.training.fit import predict
 from pmlbench.verdicts import Verdicts
 
@@ -36,9 +38,18 @@ _ASSUMPTION = (
 )
 
 
-def fit_reviewed(training: Training, paths: Sequence[Path], *, calibrated: bool) -> tuple[Model, list[str]]:
-    """Return the model, and lines on how good it is. `calibrated` matters only without a checked sample."""
-    sample = read_reviews(paths, training.data, training.seed).sample
+def fit_reviewed(
+    suite: Suite, seed: int, out: Path, paths: Sequence[Path], *, calibrated: bool, is_default: bool
+) -> tuple[Model, list[str]]:
+    """Return the model, and lines on how good it is. `calibrated` matters only without a checked sample.
+
+    `is_default` says that the user did not name the suite's method.
+    """
+    training = Training(suite, seed, out)
+    sample = read_reviews(paths, training.data, seed).sample
+    if is_default:
+        name = default_method(has_sample=sample.size > 0, has_settings=bool(suite.overrides))
+        training.use(suite.with_flags(method=[name]))
     fitter = ReviewedFit(training, training.split(validates=calibrated and not sample.size))
     if not sample.size:
         split, keywords = fitter.given(sample)
@@ -75,8 +86,8 @@ class ReviewedFit:
         truth, verdicts = np.where(is_held[:, None], np.nan, sample.truth[split.rows]), sample.verdicts[split.rows]
         fit, checked = split.fit[~is_held[split.fit]], np.flatnonzero(np.isfinite(truth).any(axis=1))
         keywords: dict[str, Any] = {}
-        if self._judgement:
-            keywords["posteriors"] = obeying(verdicts, self._judgement.posteriors(truth))[fit]
+        if self.judged:
+            keywords["posteriors"] = obeying(verdicts, self.judged.posteriors(truth))[fit]
         elif self._asks_for_verdicts and len(checked):
             fit = fit[~np.isin(split.groups[fit], split.groups[checked])]
             features, candidates = split.inputs(checked), split.candidates[checked]
@@ -100,7 +111,7 @@ class ReviewedFit:
         scores = np.concatenate([one.scores for one in predicted])
         own = np.concatenate([one.probabilities for one in predicted])
         probabilities, calibration, is_checked = own.copy(), None, np.isin(rows, sample.rows)
-        if not self._judgement:
+        if not self.judged:
             candidates, truth = sample.candidates[rows], sample.truth[rows]
             folds = deal(groups[rows], _FOLDS, self.training.seed, "calibration")
             for held in (folds == fold for fold in np.unique(folds[is_checked])):
@@ -115,7 +126,7 @@ class ReviewedFit:
         """Return the rows that each fit goes without: a part of the checked rows, with their groups."""
         groups, seed = self.training.data.together, self.training.seed
         rows = np.flatnonzero(np.isin(groups, groups[sample.rows]))
-        count = _FOLDS if self._judgement or self._asks_for_verdicts else ceil(_FOLDS * len(rows) / len(groups))
+        count = _FOLDS if self.judged or self._asks_for_verdicts else ceil(_FOLDS * len(rows) / len(groups))
         if count == 1:  # one fit is enough where it does not learn from the sample, but calibration needs more rows
             return [np.union1d(rows, hold_out(len(groups), seed, groups)[1])]
         parts = deal(groups[rows], count, seed, "checked")
@@ -126,7 +137,8 @@ class ReviewedFit:
         return asks_for_verdicts(type(self.training.new_method()))
 
     @cached_property
-    def _judgement(self) -> Judgement | None:
+    def judged(self) -> Judgement | None:
+        """The method's judgement of the candidates, if it learns by posteriors."""
         method, split = self.training.new_method(), self.split
         if not (isinstance(method, CrossFitting) and "posteriors" in inspect.signature(method.fit).parameters):
             return None

@@ -61,26 +61,30 @@ class Sample:
     def truth(self) -> Floats:
         """[n, C]: the verdicts on the candidates of the checked rows, and NaN elsewhere."""
         truth = np.full(self.verdicts.shape, np.nan)
-        truth[self.rows] = np.where(self.candidates[self.rows] == 1, self.verdicts[self.rows], np.nan)
+        truth[self.rows] = self._truth_of_rows
         return truth
+
+    @cached_property
+    def _truth_of_rows(self) -> Floats:
+        return np.where(self.candidates[self.rows] == 1, self.verdicts[self.rows], np.nan)
 
     @cached_property
     def size(self) -> int:
         """The candidates of the checked rows that have a verdict."""
-        return int(np.isfinite(self.truth[self.rows]).sum())
+        return int(np.isfinite(self._truth_of_rows).sum())
 
     @cached_property
     def skipped(self) -> int:
         return int(self.candidates[self.rows].sum()) - self.size
 
-    def false_share(self, among: Any = None, z: float = Z) -> Estimate:
+    def false_share(self, among: Any = None) -> Estimate:
         """Estimate the share of false ones among all candidates, or among some [n, C].
 
         Those must have been chosen without their own verdicts.
         """
-        chosen, truth = (self.candidates if among is None else among)[self.rows] == 1, self.truth[self.rows]
+        chosen, truth = (self.candidates if among is None else among)[self.rows] == 1, self._truth_of_rows
         counts = ((chosen & kind).sum(axis=1) for kind in (truth == 0, truth == 1, np.isnan(truth)))
-        return share(*counts, unseen=self._unseen, z=z)
+        return share(*counts, factor=self._unseen)
 
     @cached_property
     def _unseen(self) -> float:

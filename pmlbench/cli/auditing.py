@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from pmlbench.auditing import DEFAULT_METHOD, SAMPLE_SIZE
+from pmlbench.auditing import SAMPLE_SIZE
 from pmlbench.cli.flags import DEVICE, INPUTS, READING, RECIPE, Data, Seed, given, only, with_flags
 from pmlbench.data import audit_endings as endings
 from pmlbench.text import counted
 
+DEFAULT_METHOD = "Default: pml-em, or pml-verdict with a checked sample and no --set."
 Reviewed = Annotated[
     list[Path] | None, Option(metavar="FILE", help="A list with your verdicts. A later file corrects an earlier one.")
 ]
@@ -25,8 +26,8 @@ Reviewed = Annotated[
 def audit(
     dataset: Data,
     method: Annotated[
-        str, Option(metavar="NAME", help="The judge: pml-verdict, pml-em, pml-em2 or a plugin.")
-    ] = DEFAULT_METHOD,
+        str | None, Option(metavar="NAME", help=f"The judge, which may also be pml-em2 or a plugin. {DEFAULT_METHOD}")
+    ] = None,
     out: Annotated[
         Path, Option(metavar="FILE", help="The list of candidates, or a folder. The other files go beside it.")
     ] = Path("audit.csv"),
@@ -50,7 +51,7 @@ def audit(
 
     named = (endings.CANDIDATES, endings.PAGE)
     stem = out.with_suffix("") if out.suffix.lower() in named and not out.is_dir() else out / "audit"
-    suite = load_suite(None, **given(flags), dataset=[dataset], method=[method], folds=folds)
+    suite = load_suite(None, **given(flags), dataset=[dataset], folds=folds)
     settings: dict[str, Any] = {"threshold": threshold, "missing_threshold": missing_threshold, "sample": sample}
     settings |= {"seed": seed, "method": method}
     defaults, shared = signature(audit).parameters, given(flags)
@@ -64,12 +65,11 @@ def audit(
     print(f"{stem}{endings.LABELS}: noise rates; {counted(len(found.audit.unjudged), 'label')} could not be judged")
     print(f"{stem}{endings.CLEANED}: a copy without {counted(summary.figures.removed, 'candidate')}, {summary.rule()}")
     print(*summary.account(), *filter(None, [summary.since_earlier(), not checked and CAVEAT]), sep="\n")
+    page, listed = f"{stem}{endings.PAGE}", f"{stem}{endings.SAMPLE}"
     if checked:
-        print(f"Next: `pmlbench fit` with the same --reviewed, or check more tags in {stem}{endings.PAGE}.")
+        print(f"Next: run `pmlbench fit` with the same --reviewed, or check more tags in {page}.")
     else:
-        print(
-            f"Next: check the sample in {stem}{endings.PAGE}, or in {stem}{endings.SAMPLE} and give it as --reviewed."
-        )
+        print(f"Next: check the sample in {page}, or fill in {listed} and give it as --reviewed.")
 
 
 def _as_arguments(flags: dict[str, Any]) -> list[str]:

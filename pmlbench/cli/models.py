@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from pmlbench.auditing import DEFAULT_METHOD
-from pmlbench.cli.auditing import Reviewed
+from pmlbench.auditing import default_method
+from pmlbench.cli.auditing import DEFAULT_METHOD, Reviewed
 from pmlbench.cli.flags import DEVICE, INPUTS, READING, RECIPE, Data, Seed, given, only, with_flags
 from pmlbench.errors import InputError
 
@@ -17,7 +17,9 @@ logger = logging.getLogger(__name__)
 @with_flags(only(RECIPE, "set"), INPUTS, READING, DEVICE)
 def fit(
     dataset: Data,
-    method: Annotated[str, Option(metavar="NAME", help="A name from `pmlbench methods`.")] = DEFAULT_METHOD,
+    method: Annotated[
+        str | None, Option(metavar="NAME", help=f"A name from `pmlbench methods`. {DEFAULT_METHOD}")
+    ] = None,
     out: Annotated[Path, Option(metavar="FILE", help="The model to write.")] = Path("model.safetensors"),
     calibrated: Annotated[
         bool, Option("--calibrated", help="Hold a fifth of the rows out, and keep a map to probabilities fitted on it.")
@@ -29,15 +31,16 @@ def fit(
     """Train one method on your candidates, and save it with its label names and preprocessing."""
     from pmlbench.auditing.reviewed_fit import fit_reviewed
     from pmlbench.files import refuse_to_replace
-    from pmlbench.models.fit_model import Training, fit_model
+    from pmlbench.models.fit_model import fit_model
     from pmlbench.models.saving import save
     from pmlbench.runner.suite import load_suite
 
     _refuse_image(out)
-    suite = load_suite(None, **given(flags | {"method": [method]}), dataset=[dataset])
+    name = method or default_method(has_sample=False, has_settings=False)
+    suite = load_suite(None, **given(flags | {"method": [name]}), dataset=[dataset])
     refuse_to_replace([out], reviewed or [])
     if reviewed:
-        model, account = fit_reviewed(Training(suite, seed, out), reviewed, calibrated=calibrated)
+        model, account = fit_reviewed(suite, seed, out, reviewed, calibrated=calibrated, is_default=not method)
     else:
         model, account = fit_model(suite, seed, out, calibrated=calibrated), []
     save(model, out)

@@ -1,6 +1,7 @@
 """Training one method on a user's data."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ from pmlbench.protocol.text_features import SentenceEncoder
 from pmlbench.registry import create
 from pmlbench.runner import run_suite, setting
 from pmlbench.runner.suite import Suite
-from pmlbench.runner.variants import configurations, resolved
+from pmlbench.runner.variants import Configuration, configurations, resolved
 from pmlbench.text import counted, numbered
 from pmlbench.training.fit import fit_split, predict
 
@@ -42,17 +43,19 @@ class Training:
 
     def __init__(self, suite: Suite, seed: int, out: Path) -> None:
         run_suite.begin(suite)
-        name, self._loader = suite.dataset[0], Loader()
-        self._config, *others = configurations(suite, name)
-        if others:
-            raise InputError("a model is of one method; give --method one name.")
-        ref, self.data = setting.load(suite, name, self._loader)
+        config, self._loader = _only_method(suite), Loader()
+        ref, self.data = setting.load(suite, suite.dataset[0], self._loader)
+        self._config = on_data(config, ref)
         refuse_to_replace([out], self.data.files)
         if out.exists() and not is_model(out):  # many other programs write a model.safetensors
             refuse_to_lose([out])
         self._ref, self._protocol = setting.protocol_of(suite, ref, self._loader)
         self.seed, self._out, self._device = seed, out, suite.device[0]
         resolved(self.new_method(), self._protocol.track)  # which refuses bad settings and missing files
+
+    def use(self, suite: Suite) -> None:
+        """Change to another suite's method, with the data that is already loaded."""
+        self._config = on_data(_only_method(suite), self._ref)
 
     def new_method(self) -> Method:
         given = self._config.given(self._protocol.track)
@@ -82,6 +85,19 @@ class Training:
         warn_of_training_data(self._out, method, split.inputs(split.fit), split.candidates[split.fit])
         preparation = _preparation(method, self._ref, self._protocol, split, self._loader)
         return Model(method, self.data.label_names, preparation, calibration)
+
+
+def _only_method(suite: Suite) -> Configuration:
+    config, *others = configurations(suite, suite.dataset[0])
+    if others:
+        raise InputError("a model is of one method; give --method one name.")
+    return config
+
+
+def on_data(config: Configuration, ref: DataRef) -> Configuration:
+    """As in a run, a named data set is kept from what the method has learnt on that set's family."""
+    source = ref.source()
+    return replace(config, sized=config.method.family_settings(source.family or source.name)) if source else config
 
 
 def fit_model(suite: Suite, seed: int, out: Path, *, calibrated: bool = False) -> Model:

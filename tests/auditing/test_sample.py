@@ -12,8 +12,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import precision_recall_fscore_support
 
 import pmlbench
-from pmlbench.auditing import DEFAULT_METHOD
-from pmlbench.auditing.cleaning import removed_unreviewed
+from pmlbench.auditing.cleaning import removed_unreviewed, supported_removal
 from pmlbench.auditing.estimates import quality, share
 from pmlbench.auditing.judging import judge_named, judgement
 from pmlbench.auditing.reviewed_fit import ReviewedFit
@@ -39,7 +38,7 @@ def problem():
 
 @pytest.fixture(scope="module")
 def judged(problem):
-    return judgement(judge_named(DEFAULT_METHOD, 0, {}), problem[0], problem[2], None, 5, 0)
+    return judgement(judge_named("pml-verdict", 0, {}), problem[0], problem[2], None, 5, 0)
 
 
 @pytest.fixture
@@ -84,7 +83,7 @@ def test_items_that_agree_within_their_row_count_as_one():
 
 
 def test_a_skipped_item_counts_both_ways_and_a_census_is_exact():
-    assert share([1, 2], [3, 2], [0, 2], unseen=0) == pytest.approx((3 / 8, 3 / 10, 5 / 10))
+    assert share([1, 2], [3, 2], [0, 2], factor=0) == pytest.approx((3 / 8, 3 / 10, 5 / 10))
 
 
 def test_precision_recall_and_f1_are_scikit_learns():
@@ -136,6 +135,16 @@ def test_a_belief_owes_nothing_to_the_verdicts_of_its_fold(problem, judged):
 
     assert np.array_equal(first[held], second[held])
     assert np.abs(first - second)[~held].max() > 0.05
+
+
+def test_whether_the_copy_doubts_a_tag_owes_nothing_to_the_other_folds_beliefs():
+    candidates, folds = np.ones((1000, 1), np.int32), np.arange(1000) % 2
+    sample, beliefs = checked(candidates, 0 * candidates), np.linspace(0, 0.2, 1000)[:, None]
+
+    first, second = (supported_removal(sample, beliefs + lift * folds[:, None], folds) for lift in (0, 0.05))
+
+    assert np.array_equal(first[folds == 0], second[folds == 0])
+    assert first.mean() == pytest.approx(0.3**0.5, abs=0.01)  # the least likely hold 30% of the label's true tags
 
 
 def test_a_clean_sets_copy_keeps_every_tag(problem, judged):
@@ -194,7 +203,7 @@ def write_verdicts(sample):
 
 
 @pytest.mark.usefixtures("table")
-@pytest.mark.parametrize("method", [DEFAULT_METHOD, "ridge"])
+@pytest.mark.parametrize("method", ["pml-verdict", "ridge"])
 def test_a_model_gains_from_the_sample_and_is_as_good_on_new_rows_as_it_says(problem, method):
     features, labels, _ = tagged(3000, seed=1)
     suite = load_suite(dataset=TABLE[0], labels=TABLE[2], method=method)
@@ -208,7 +217,7 @@ def test_a_model_gains_from_the_sample_and_is_as_good_on_new_rows_as_it_says(pro
         for threshold, figures in said.items():
             real = precision_recall_fscore_support(labels, probabilities >= threshold, average="micro")
             covered += [
-                one.low < truth < one.high < one.low + 0.3 for one, truth in zip(figures, real[:3], strict=True)
+                one.low < truth < one.high < one.low + 0.35 for one, truth in zip(figures, real[:3], strict=True)
             ]
 
     assert np.mean(covered) >= 0.9
@@ -243,5 +252,26 @@ def test_verdicts_that_are_no_sample_are_trained_on_and_give_no_figure(cli, prob
 
     result = cli("fit", *TABLE, "--reviewed", "seen.csv")
 
+    assert pmlbench.load("model.safetensors").method.name == "pml-em"
     assert ("quality is unknown" in result.out, "precision" in result.out) == (True, False)
     assert pmlbench.load("model.safetensors").predict_proba(features)[:, 0].mean() < 0.1
+
+
+@pytest.mark.usefixtures("table")
+def test_a_checked_sample_is_learnt_by_pml_verdict_and_a_method_may_ask_for_the_verdicts(cli, problem):
+    write_verdicts(sample := checked(problem[2], problem[1]))
+    seen = []
+
+    @pmlbench.register("asking")
+    class Asking(type(pmlbench.create("ridge"))):
+        def fit(self, features, candidates, *, verdicts=None):
+            seen.append((len(features) + len(verdicts.features), int(np.isfinite(verdicts.truth).sum())))
+            return super().fit(features, candidates)
+
+    usual = cli("fit", *TABLE, "--reviewed", "seen.csv", "--seed", 1)  # the sample is still that of seed 0
+    cli("fit", *TABLE, "--reviewed", "seen.csv", "--method", "asking", "--out", "asking")
+
+    assert pmlbench.load("model.safetensors").method.name == "pml-verdict"
+    assert re.search(r"precision [\d.]+% \(.*recall.*F1", usual.out)
+    assert seen[-1] == (800, sample.size)
+    assert sum(sample.size - count for _, count in seen[:-1]) == sample.size  # each is withheld once
