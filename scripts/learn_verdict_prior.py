@@ -116,9 +116,8 @@ def write(every: Sequence[Lesson]) -> None:
     content = {
         "descriptions": NAMES,
         # From the word that the runner gives for a data set.
-        "families": {
-            sources.get(name).family or name: family_of(name) for name in sources.names() if family_of(name) in taught
-        },
+        "families": MERGED
+        | {sources.get(name).family or name: family_of(name) for name in sources.names() if family_of(name) in taught},
         "priors": {
             name: {key: np.round(value, 3).tolist() for key, value in prior.items()} for name, prior in priors.items()
         },

@@ -43,7 +43,7 @@ class PMLEM(pmlbench.DeepMethod):
         citation='The loss is from Patrini, Rozza, Menon, Nock and Qu, "Making Deep Neural Networks Robust to Label '
         "Noise: a Loss Correction Approach\", CVPR 2017. The rest is this project's own",
         family="deep, noise model",
-        developed_on=("cal500", "bibtex", "yeast-bp", "voc2007"),
+        developed_on=("cal500", "bibtex", "yeast-bp", "voc2007", "voc2007-tagged", "voc2007-top5"),
         differences=(
             "It is the benchmark's own method. It was developed on VOC2007's training images and on CAL500, bibtex "
             "and YeastBP, and frozen before it met any test set of a board.",

@@ -44,7 +44,6 @@ class Spreads:
     bias: float = 1.5
     weight: float = 0.3  # for one deviation of a description
     label: float = 0.7
-    company: float = 0.5  # for each other candidate in the row
     pair: float = 1.0  # for the label beside each other candidate
 
 
@@ -85,13 +84,12 @@ class Calibrator:
         )
         beside = sparse.coo_array((others.data, (others.row, columns)), (len(checked), len(pairs)))
 
-        parts = [common[checked], spreads.label * own, spreads.company * others, spreads.pair * beside]
+        parts = [common[checked], spreads.label * own, spreads.pair * beside]
         found = most_probable(sparse.hstack([*map(sparse.csr_array, parts)]), logits[checked], verdicts[checked])
-        weights, by_label, by_other, by_pair = np.split(found, np.cumsum([common.shape[1], classes, classes]))
+        weights, by_label, by_pair = np.split(found, np.cumsum([common.shape[1], classes]))
 
         by_pairs = (sets @ sparse.csr_array((by_pair, np.divmod(pairs, classes)), (classes, classes))).toarray()
-        company = spreads.company * ((sets @ by_other)[rows] - by_other[labels]) + spreads.pair * by_pairs[rows, labels]
-        return common @ weights + spreads.label * by_label[labels] + damping * company
+        return common @ weights + spreads.label * by_label[labels] + spreads.pair * damping * by_pairs[rows, labels]
 
 
 def most_probable(X: Any, offsets: Floats, truth: Floats) -> Floats:

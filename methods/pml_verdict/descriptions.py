@@ -7,9 +7,8 @@ import torch
 from pmlbench.blocks.cross_fitting import FoldRidges, candidates_among_least_likely
 from pmlbench.blocks.types import Floats
 
-NAMES = ("support", "claim", "rival", "share", "size", "dilution", "mean size", "background")
+NAMES = ("support", "claim", "rival", "size", "dilution", "mean size", "background")
 
-_ROUNDS = 2  # of sharing out; a third changed nothing
 _LEAST_CHANCE, _LEAST_RIVAL, _TINY = 0.01, -1.0, 1e-9
 _DAMPING, _LEAST_SUPPORT = 10.0, 0.5  # they keep the dilution near 0 where the sets or the features say little
 
@@ -29,19 +28,15 @@ def describe(ridges: FoldRidges, candidates: torch.Tensor, further: Any = None) 
 
     support = _standardised(regress(given), given)
 
-    # Each row has one unit of truth, which its candidates share in proportion to their scores.
-    shares = candidates / sizes
-    for _ in range(_ROUNDS):
-        scores = regress(shares[:fitted])
-        shares = candidates * (scores + shares[:fitted].mean(dim=0)).clamp(min=_LEAST_CHANCE)
-        shares /= shares.sum(dim=1, keepdim=True).clamp(min=_TINY)
-    claim = _standardised(scores, given)
+    # Each row has one unit of truth. Its candidates share it equally at first, and then in proportion to their scores.
+    shares = given / sizes[:fitted]
+    shares = given * (regress(shares)[:fitted] + shares.mean(dim=0)).clamp(min=_LEAST_CHANCE)
+    claim = _standardised(regress(shares / shares.sum(dim=1, keepdim=True).clamp(min=_TINY)), given)
 
     columns = {
         "support": support,  # how well the features predict the candidate
         "claim": claim,  # how well they predict its share
         "rival": _best_other(claim.where(candidates == 1, _LEAST_RIVAL)),  # the best claim of another candidate
-        "share": shares,
         "size": sizes.log(),
         "dilution": sizes.log() * _dilution(support[:fitted], given, sizes[:fitted].log()),
         "mean size": sizes[:fitted].mean().log(),

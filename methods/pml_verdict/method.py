@@ -44,7 +44,7 @@ class PMLVerdict(pmlbench.Method):
         family="shallow, noise model",
         developed_on=(
             "mirflickr-5k", "crowdtruth-open", "crowdtruth-medical", "brighter-arq", "brighter-swe", "brighter-deu",
-            "cal500", "bibtex", "corel5k", "arts", "education", "voc2007",
+            "cal500", "bibtex", "corel5k", "arts", "education", "voc2007", "voc2007-tagged", "voc2007-top5",
         ),
         differences=(
             "It is the benchmark's own method. Of VOC2007, its development used the training images alone.",

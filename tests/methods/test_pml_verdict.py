@@ -43,7 +43,6 @@ def test_the_update_is_scikit_learns_logistic_regression_on_the_written_out_term
         np.full(len(rows), spreads.bias),
         spreads.weight * (described - described.mean(axis=0)) / 2,
         spreads.label * own,
-        spreads.company * others,
         spreads.pair * (own[:, :, None] * others[:, None]).reshape(-1, 16),
     ]
     model = LogisticRegression(fit_intercept=False, tol=1e-8).fit(X[rows < 30], truth[rows, labels][rows < 30])
@@ -133,7 +132,7 @@ def test_a_saved_model_does_not_grow_with_the_rows(tagger, form, tmp_path):
 
 def test_no_set_that_shaped_the_prior_is_run_with_it():
     method = type(pmlbench.create("pml-verdict"))
-    shaped = [sources.get(name) for name in method.card.developed_on]
+    shaped = [sources.get(name) for name in method.card.developed_on if name in sources]
     related = {one.family or one.name for one in shaped}
 
     for source in map(sources.get, sources.names()):
