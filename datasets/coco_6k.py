@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import PurePath
 
-from pmlbench.data.lists import as_csv
+from pmlbench.data.lists import records_as_csv
 from pmlbench.data.pinned_images import PinnedImages, Tree
 from pmlbench.data.sources import register_dataset
 from pmlbench.datasets.coco2014 import COCO2014
@@ -56,4 +56,4 @@ class COCO6k(PinnedImages):
             starts = {line.partition(b" ")[0] for line in exports.get(f"{number}.txt", b"").splitlines()}
             labels = [name for index, name in enumerate(CLASSES) if b"%d" % index in starts]
             lines.append({"file": image, "split": part.removesuffix("2014"), "labels": "|".join(labels)})
-        return as_csv(lines)
+        return records_as_csv(lines)

@@ -16,7 +16,7 @@ import numpy as np
 from pmlbench.arrays import Binary, Indices
 from pmlbench.data.citations import cite
 from pmlbench.data.dataset import Dataset
-from pmlbench.data.lists import as_csv, records
+from pmlbench.data.lists import records, records_as_csv
 from pmlbench.data.pinned import PinnedSource
 from pmlbench.data.sources import register_dataset
 from pmlbench.data.texts import Texts
@@ -88,8 +88,8 @@ class _CrowdTruth(PinnedSource):
                 worker = workers.setdefault(answer.worker, len(workers))
                 ticks.setdefault(answer.unit, {}).setdefault(worker, relations)  # a worker's first answer counts
         return {
-            UNITS: as_csv([{"unit": unit} | line for unit, line in enumerate(descriptions.values())]),
-            JUDGMENTS: as_csv(
+            UNITS: records_as_csv([{"unit": unit} | line for unit, line in enumerate(descriptions.values())]),
+            JUDGMENTS: records_as_csv(
                 [
                     {"unit": unit, "worker": worker, "relations": relations}
                     for unit, by_worker in enumerate(ticks.values())

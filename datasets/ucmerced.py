@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Mapping
 
 from pmlbench.data.citations import cite
-from pmlbench.data.lists import as_csv
+from pmlbench.data.lists import records_as_csv
 from pmlbench.data.pinned_images import PinnedImages, Tree
 from pmlbench.data.sources import register_dataset
 
@@ -42,7 +42,7 @@ class UCMerced(PinnedImages):
 
     def derive_labels(self, images: list[str], exports: Mapping[str, bytes]) -> bytes:
         text = zipfile.ZipFile(io.BytesIO(exports["multilabels.zip"])).read("multilabels/LandUse_Multilabeled.txt")
-        return as_csv(
+        return records_as_csv(
             [
                 {"file": line["IMAGE\\LABEL"] + ".jpg", "labels": "|".join(one for one in CLASSES if line[one] == "1")}
                 for line in csv.DictReader(text.decode().splitlines(), delimiter="\t")

@@ -45,7 +45,7 @@ def records(path: Path, *columns: str) -> list[dict[str, str]]:
     return found
 
 
-def as_csv(lines: list[dict[str, Any]]) -> bytes:
+def records_as_csv(lines: list[dict[str, Any]]) -> bytes:
     """Return the file that `records` reads."""
     text = io.StringIO()
     writer = csv.DictWriter(text, list(lines[0]), lineterminator="\n")

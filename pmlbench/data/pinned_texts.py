@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pmlbench.arrays import Indices
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.groups import equal_inputs
-from pmlbench.data.lists import as_csv, marks, records
+from pmlbench.data.lists import marks, records, records_as_csv
 from pmlbench.data.pinned import PinnedSource
 from pmlbench.data.texts import Texts
 
@@ -43,7 +43,7 @@ class PinnedTexts(PinnedSource):
             return "|".join(sorted(name for name in names if counts[name] >= FEWEST_TRUE_ROWS))
 
         lines = [row.columns | {"candidates": listed(row.candidates), "truth": listed(row.truth)} for row in rows]
-        return {TABLE: as_csv(lines)}
+        return {TABLE: records_as_csv(lines)}
 
     def read(self, folder: Path) -> Dataset:
         lines = records(folder / TABLE, "text", "candidates", "truth")
