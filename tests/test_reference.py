@@ -93,5 +93,6 @@ def test_a_commands_part_has_its_flags_and_defaults(pages):
 
 def test_the_reference_is_current(pages):
     written = {page.name: page.read_text(encoding="utf-8") for page in SCRIPT["FOLDER"].iterdir()}
+    del written["speed.md"]  # which is measured
 
     assert written == pages, "run scripts/render_reference.py"
