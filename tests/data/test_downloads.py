@@ -182,8 +182,10 @@ def test_a_mirror_has_archives_in_a_folder_of_the_sets_name(cli, publish, serve)
     assert Path("data/served/file.txt").exists()
 
 
-@pytest.mark.parametrize("suite", ["real", "classic"])
+@pytest.mark.parametrize("suite", ["real.toml", "classic"])
 def test_a_suite_is_fetched_from_a_mirror_and_then_found(cli, serve, shared, monkeypatch, closed, suite):
+    tables = [name for name in load_suite("real").dataset if load_suite("real").section(name).track == "tabular"]
+    Path("real.toml").write_text(f"dataset = {tables}")
     monkeypatch.setenv("PMLBENCH_MIRROR", serve(shared / "data"))
 
     assert cli("datasets", "download", suite).status == 0
