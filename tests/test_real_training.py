@@ -30,7 +30,8 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform ==
 
 def test_frozen_voc_reaches_its_known_figures(voc):
     names = "bce,pml-cd-linear,ridge,pml-ni,pml-lrs,plain"
-    flags = {"noise": "uniform:0.2,uniform:0.8", "seeds": 1, "set": {"deep.warm_start": False}}  # as they were found
+    as_found = {"deep": {"warm_start": False, "feature_length": "none", "batch_size": 32}, "calibrator": "voc2007"}
+    flags = {"noise": "uniform:0.2,uniform:0.8", "seeds": 1, "set": as_found}
 
     frame = pmlbench.run(**voc, method=names, **flags).set_index(["method", "noise"])
 

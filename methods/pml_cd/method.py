@@ -10,7 +10,7 @@ Paper: https://doi.org/10.1609/aaai.v39i17.34049. Code: https://github.com/lee-p
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 
@@ -23,7 +23,10 @@ from .histogram import estimate_rate, subtracted_curves
 from .pretraining import PRETRAINING
 
 SHIPPED = Path(__file__).parent / "weights"
-SHIPPED_SETS = {"voc2007": "", "tables": "-tables"}  # what each pair of calibrators learnt from, and its files' suffix
+# What each pair of calibrators learnt from, and its files' suffix.
+SHIPPED_SETS = {"voc2007": "", "voc2007-dinov2": "-dinov2", "tables": "-tables"}
+# The second phase must lower all logits, and mAP dips meanwhile. With the shared settings a decoder stops in that dip.
+FROZEN_DECODER = {"lr": 1e-3, "feature_dropout": 0.5, "ema": 0.9, "patience": 6}
 TRUSTED_WEIGHT = 0.5  # ours: the stretch leaves this weight as it is
 SILENT = 0.05  # ours: a class none of whose candidates weighs more than this sees only negatives
 _CLIP = 1e-6
@@ -48,10 +51,11 @@ class PMLCD(pmlbench.DeepMethod):
         family="deep, candidate weighting",
         cost="O(n·(d·D + C·D²)) an epoch, for a decoder of width D",
         checked="The head, both losses, the calibrator and the five weightings equal those of the authors' code.",
+        developed_on=("voc2007", "arts", "bibtex", "cal500"),  # the calibrators learnt from these
         differences=(
-            "The shipped calibrators are ours, two for each head. For images, it learnt from frozen runs on VOC2007; "
-            "for tables, from development sets. Each has seen those sets' clean training labels, so only other data "
-            "sets test its transfer.",
+            "The shipped calibrators are ours, three for each head. Two learnt from frozen runs on VOC2007: with "
+            "DINOv2-S for the frozen track, and with ResNet-50 for fine-tuning. That for tables learnt from "
+            "development sets. Each has seen those sets' clean training labels, so only other sets test its transfer.",
             "The most confident candidates of each class always weigh at least 0.5, so that no calibrator can silence "
             "a class. The authors' code has no such rule, and trusted_share=0 removes it.",
             "The second phase's patience counts from that phase's own best epoch, which gives it more time. The "
@@ -72,6 +76,8 @@ class PMLCD(pmlbench.DeepMethod):
             "Fine-tuning follows the recipe that all deep methods share, with a warm start of the head and frozen "
             "batch-norm statistics. The paper suites and pml-cd-published have the authors' recipe.",
             "Pixels are normalised as the backbone expects; the code only scales them, as --normalization none does.",
+            "On frozen features the decoder has a higher rate, more dropout, a weight average and more patience, or "
+            "the second phase would stop in its opening dip.",
             "The head is narrower on the frozen and tabular tracks. Any other head than the decoder has no prototypes.",
         ),
     )
@@ -82,7 +88,7 @@ class PMLCD(pmlbench.DeepMethod):
     head = "decoder"
     weighting: Literal["calibrator", "hard", "soft", "identity", "optimal", "histogram"] = "calibrator"
     prototypes: Literal["none", "second-phase", "both"] = "second-phase"
-    calibrator: str = "auto"  # "voc2007", "tables" or a file from `pmlbench calibrator`; "auto" goes by the track
+    calibrator: str = "auto"  # "voc2007-dinov2", "voc2007", "tables" or a file from `pmlbench calibrator`; or by track
     trusted_share: Fraction = (
         0.05  # of each class's candidates, the most confident, that an estimated curve cannot mute
     )
@@ -153,9 +159,16 @@ class PMLCD(pmlbench.DeepMethod):
     def defaults(self, track: Track) -> dict[str, Any]:
         if track == "tabular":  # on the development sets, the stretch helped the decoder's calibrator alone
             chosen = {"stretch": self.head == "decoder" and self.weighting == "calibrator", "calibrator": "tables"}
+        elif track == "frozen":
+            chosen = {"stretch": False, "calibrator": "voc2007-dinov2"} | (
+                FROZEN_DECODER if self.head == "decoder" else {}
+            )
         else:
-            chosen = {"stretch": track == "finetune", "calibrator": "voc2007"}
+            chosen = {"stretch": True, "calibrator": "voc2007"}
         return super().defaults(track) | chosen
+
+    def frozen_twin(self) -> Self:
+        return super().frozen_twin().set_params(calibrator=self.settings_.calibrator)
 
     def resolve(self, track: Track) -> dict[str, Any]:
         settings = super().resolve(track)

@@ -29,7 +29,7 @@ from pmlbench.deep.batches import cut, logits_of
 from pmlbench.deep.features import pool_to_grid
 from pmlbench.deep.hooks import Task, Trainable
 from pmlbench.deep.inputs import Inputs, TokenRows
-from pmlbench.deep.optimization import rate_factor
+from pmlbench.deep.optimization import build_optimizer, rate_factor
 from pmlbench.errors import TrainingError
 from pmlbench.method import fit_method
 from pmlbench.monitor import Monitor
@@ -117,7 +117,8 @@ def _start_head(
 
 def _twins_head(method: Trainable, task: Task, tokens: torch.Tensor, monitor: Monitor) -> nn.Module:
     """Return the head that the method trains on the frozen `tokens`."""
-    twin, labels = method.frozen_twin(), None if task.labels is None else task.labels.numpy()
+    twin = method.frozen_twin().set_params(feature_length=None)  # the head will get the backbone's tokens as they are
+    labels = None if task.labels is None else task.labels.numpy()
     with warnings.catch_warnings(record=True) as caught:
         rows = TokenRows(tokens.numpy())
         fit_method(
@@ -145,7 +146,7 @@ def fit_head(
         head.linear.load_state_dict({"weight": weight, "bias": bias})
         return
     device, targets = candidates.device, (features @ weight.T + bias).sigmoid()
-    optimizer = torch.optim.Adam([item for item in head.train().parameters() if item.requires_grad], _RATE)
+    optimizer = build_optimizer("adam", [item for item in head.train().parameters() if item.requires_grad], _RATE, 0)
     steps = min(_STEPS, len(tokens))  # a small set needs fewer
     for step in range(steps):
         rows = generator.integers(len(tokens), size=_BATCH_SIZE)

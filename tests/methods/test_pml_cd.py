@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -47,9 +48,11 @@ def test_prototypes_touch_the_warm_up_only_when_asked(prototypes, moved, feature
 
 
 @pytest.mark.parametrize("head", ["linear", "decoder"])
-def test_a_shipped_calibrator_says_how_it_was_made(head):
-    origin = Calibrator.load(SHIPPED / f"{head}.safetensors").origin
+@pytest.mark.parametrize(("suffix", "backbone"), [("", "resnet50"), ("-dinov2", "dinov2")])
+def test_a_shipped_calibrator_says_how_it_was_made(head, suffix, backbone):
+    origin = Calibrator.load(SHIPPED / f"{head}{suffix}.safetensors").origin
 
+    assert backbone in origin["protocol"]["backbone"]
     assert origin["command"].startswith("pmlbench calibrator --dataset=voc2007")
     assert (origin["settings"]["head"], origin["settings"]["weighting"], len(origin["runs"])) == (head, "identity", 9)
     assert "voc2007" in pmlbench.create("pml-cd", head=head).footnotes()[0]
@@ -57,14 +60,16 @@ def test_a_shipped_calibrator_says_how_it_was_made(head):
 
 @pytest.mark.parametrize(("name", "head"), [("pml-cd", "decoder"), ("pml-cd-linear", "linear")])
 def test_auto_takes_the_calibrator_of_the_track_and_a_run_is_named_after_that_file(name, head, table_file):
-    def digest(dataset, **settings):
-        job = plan(load_suite(dataset=dataset, method=name, noise="none", set=settings))[0]
+    def digest(dataset, track=None, **settings):
+        job = plan(load_suite(dataset=dataset, track=track, method=name, noise="none", set=settings))[0]
         return job.spec.parameters["calibrator"]
 
-    voc, tables = (f"sha256:{digest_file(SHIPPED / f'{head}{end}.safetensors')[:16]}" for end in ("", "-tables"))
+    files = (SHIPPED / f"{head}{end}.safetensors" for end in ("", "-dinov2", "-tables"))
+    voc, dinov2, tables = (f"sha256:{digest_file(file)[:16]}" for file in files)
 
-    assert voc != tables
-    assert digest("digits") == digest(table_file, calibrator="voc2007") == voc
+    assert len({voc, dinov2, tables}) == 3
+    assert digest("digits", "frozen") == dinov2
+    assert digest("digits", "finetune") == digest(table_file, calibrator="voc2007") == voc
     assert digest(table_file) == digest(table_file, calibrator="auto") == tables
 
 
@@ -76,6 +81,16 @@ def test_a_fit_on_a_table_uses_a_calibrator_from_development_sets(name, head, fe
     assert (origin["track"], origin["settings"]["head"]) == ("tabular", head)
     assert origin["dataset"] == "arts, bibtex, cal500, voc"
     assert origin["dataset"] in method.footnotes()[0]
+
+
+def test_the_warm_start_of_fine_tuning_keeps_the_settings_that_recorded_runs_had():
+    method = pmlbench.create("pml-cd-linear")
+    method.settings_ = SimpleNamespace(**method.resolve("finetune"))
+
+    twin = method.frozen_twin().resolve("frozen")
+
+    recorded = {"calibrator": "voc2007", "stretch": False, "lr": 1e-3, "batch_size": 32, "feature_length": None}
+    assert twin.items() >= (recorded | {"epochs": 20, "patience": 3, "feature_dropout": 0.1, "ema": 0}).items()
 
 
 def test_a_class_outlives_a_calibrator_that_mutes_every_candidate(tmp_path, features, candidates):
