@@ -81,7 +81,7 @@ class PMLMD(pmlbench.DeepMethod):
     clean_rows: Count = 50  # training rows whose clean labels it reads without verdicts, and at most half of all
     row_length: Positive | Auto | None = "auto"  # root mean square length of a table's centred rows
     optimizer: OptimizerName | Auto = "auto"  # type: ignore[assignment]
-    batch_size: Count | Auto = "auto"  # type: ignore[assignment]
+    batch_size: Count | Auto = "auto"
 
     on_verdicts_ = False  # whether the labels are those of checked rows, and 0 elsewhere
     _stands_in = False  # for a method that has verdicts, in its warm start

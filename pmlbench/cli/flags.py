@@ -59,7 +59,7 @@ RECIPE = _group(
 INPUTS = _group(
     "Inputs",
     track=(str, "TRACK", "finetune, frozen or tabular. Default for images: finetune with a GPU, else frozen."),
-    backbone=(str, "NAME", "A timm name, or ARCHITECTURE=FILE. Default: ResNet-101 with a GPU, else ResNet-50."),
+    backbone=(str, "NAME", "A timm name, or ARCHITECTURE=FILE. Default: DINOv2-S if frozen, else a ResNet."),
     image_size=(int, "PX", "Default: the backbone's own."),
     grid=(int, "N", "Keep N × N tokens on the frozen track. Default: 3."),
     normalization=(str, "RULE", "backbone (the default), or none for pixels in [0, 1]."),

@@ -12,9 +12,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from pmlbench.blocks.losses import weighted_bce
 from pmlbench.data.images import Images
+from pmlbench.data.texts import Texts
 from pmlbench.deep.defaults import by_size
 from pmlbench.deep.features import is_cached
-from pmlbench.deep.inputs import FeatureRows, ImageRows, Inputs, TokenRows
+from pmlbench.deep.inputs import FeatureRows, ImageRows, Inputs, SparseRows, TokenRows
 from pmlbench.deep.method import DeepMethod, prepare
 from pmlbench.deep.stepping import Stepper
 from pmlbench.problem.loader import Loader
@@ -24,20 +25,23 @@ from pmlbench.runner.job import Job
 
 # These are typical values, from the boards' records.
 START_SECONDS = 7.0  # of a command: importing torch, and starting a worker
-RUN_SECONDS = 0.2  # besides the fit: noise, scoring, calibration and storing
+RUN_SECONDS = 0.05  # besides the fit: noise, scoring, calibration and storing
 _PATIENCES = 3  # a phase that stops early lasts about this many times its patience
 _SCORING = 1.25  # an epoch, against its training pass
 _PASSES = 3  # a training step, in forward passes
 _EFFICIENCY = 0.5  # of a network or a solver, against one large matrix product
 _ITERATIONS, _ITERATION_SECONDS = 100, 0.001  # of a shallow method's solver, and Python's own part of one
 _BATCHES_TIMED = 3
+_FILLED_BY_TEXTS = 0.035  # the share of TF-IDF features that are not zero
 
 clock: Callable[[], float] = time.perf_counter
 
 
 def blank_inputs(job: Job, loader: Loader, rows: int = 2) -> Inputs:
-    """Return rows of ones, with the shape and type that the method would get."""
+    """Return made-up rows, with the shape and type that the method would get."""
     protocol = job.spec.protocol
+    if isinstance(loader.dataset(job.data).inputs, Texts) and protocol.text_features is None:
+        return SparseRows(np.random.default_rng(0).random((rows, job.size[1])) < _FILLED_BY_TEXTS)
     if protocol.track == "tabular":
         return FeatureRows(np.ones((rows, job.size[1]), np.float32))
     backbone = loader.backbone(job.data, protocol.image_size)
@@ -96,7 +100,12 @@ class FitCosts:
         return 2 * operations / _speed(self._device) + _ITERATIONS * _ITERATION_SECONDS
 
     def _step(self, stepper: Stepper, batch_size: int) -> float:
-        shape = stepper.inputs.row_shape, batch_size, *(weight.shape for weight in stepper.model.parameters())
+        shape = (
+            type(stepper.inputs),
+            stepper.inputs.row_shape,
+            batch_size,
+            *(weight.shape for weight in stepper.model.parameters()),
+        )
         if shape not in self._step_seconds:
             self._step_seconds[shape] = self._time_step(stepper, batch_size)
         return self._step_seconds[shape]
@@ -109,7 +118,7 @@ class FitCosts:
 
         def step() -> None:
             batch = stepper.load(np.arange(batch_size) % 2, draws)
-            stepper.update(loss := weighted_bce(stepper.forward(batch.inputs).logits, batch.candidates))
+            stepper.update(loss := weighted_bce(stepper.forward(batch.packed_inputs).logits, batch.candidates))
             loss.item()
 
         return min(timeit.repeat(step, timer=clock, number=1, repeat=_BATCHES_TIMED))

@@ -27,6 +27,7 @@ from pmlbench.training.termination import termination
 DETERMINISTIC_CUBLAS = "CUBLAS_WORKSPACE_CONFIG", ":4096:8"  # a variable that is read when CUDA starts
 _PROCESS = Path("/proc/self")
 _RESET_PEAK = "5"  # see proc(5)
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # see mallopt(3)
 
 _at_start: dict[str, int] = {}
 _on_gpu_at_start: dict[torch.device, int] = {}
@@ -58,6 +59,13 @@ def may_use_optimizer(method: type[Method]) -> bool:
     if is_built_in(method):
         return issubclass(method, DeepMethod)
     return declares_accelerators(method) or bool(accelerators_of(method))
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each step's tensors to the kernel, whose page faults are a tenth of fine-tuning."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TRIM_THRESHOLD, 2**29)
 
 
 def start_measuring_memory(device: torch.device | None = None) -> None:

@@ -131,7 +131,7 @@ def test_a_dry_run_counts_starting_up_epochs_and_features_that_are_not_cached(mo
     build_caches(plan(suite), torch.device("cpu"), Loader())
     warm = preview(suite).seconds
 
-    assert warm == pytest.approx(7 + 2 * (0.2 + 2 * 1.25))
+    assert warm == pytest.approx(7 + 2 * (0.05 + 2 * 1.25))
     # Each image has 4 patches of 8 × 8 × 3 pixels for 256 filters, at two operations a weight.
     assert cold - warm == pytest.approx(len(load_dataset("digits", DataOptions())) * 4 * 192 * 256 * 2 / 1e8)
 

@@ -43,6 +43,7 @@ def main(parent: Connection) -> None:
 def import_runner() -> None:
     """Import once what every fork needs. Entry points are left out, since their code may start threads or a GPU."""
     import_module("pmlbench.runner.execute")
+    import_module("pmlbench.runner.usage").keep_freed_memory()
     for package in ("pmlbench.methods", "pmlbench.datasets"):
         for module in pkgutil.iter_modules(import_module(package).__path__, f"{package}."):
             import_module(module.name)
