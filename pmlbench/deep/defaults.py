@@ -64,6 +64,17 @@ def by_size(settings: dict[str, Any], rows: int, features: int, labels: int) -> 
     return settings | {key: size for key, size in sizes.items() if settings[key] == "by-size"}
 
 
+def rate_if_wide(head: str, features: int, rate: Any) -> dict[str, Any]:
+    """Return the learning rate that a wide table has in place of the shared one, if `rate` is that one.
+
+    The narrower layer needs a higher rate. But a decoder normalises its tokens, which magnifies each step of the
+    first layer, and does so more where that layer starts smaller.
+    """
+    if features <= _WIDE or rate != _for_tables(head)["lr"]:
+        return {}
+    return {"lr": 1e-3 if head in PAPER_SIZES else 3e-3}
+
+
 def _for_tables(head: str) -> dict[str, Any]:
     is_decoder = head in PAPER_SIZES
     return {

@@ -32,7 +32,7 @@ from pmlbench.blocks.seeding import seeded
 from pmlbench.data.groups import equal_inputs
 from pmlbench.deep.backbones import Backbone
 from pmlbench.deep.batches import logits_of
-from pmlbench.deep.defaults import SEARCH_SPACE, TABLE_SETTINGS_OFF, by_size, recipe, shared_defaults
+from pmlbench.deep.defaults import SEARCH_SPACE, TABLE_SETTINGS_OFF, by_size, rate_if_wide, recipe, shared_defaults
 from pmlbench.deep.hooks import Batch, Epoch, Phase, State, Step, Task, View
 from pmlbench.deep.image_defaults import PAPER_SIZES
 from pmlbench.deep.inputs import FeatureRows, ImageRows, Inputs, SparseRows, as_inputs
@@ -203,6 +203,10 @@ class DeepMethod(Method):
     def defaults(self, track: Track) -> dict[str, Any]:
         """Return what "auto" stands for on `track`. Extend it for hyper-parameters of your own."""
         return shared_defaults(self.head, track)
+
+    @classmethod
+    def size_settings(cls, rows: int, features: int) -> dict[str, Any]:
+        return rate_if_wide(cls.head, features, cls().defaults("tabular").get("lr")) if cls.lr == "auto" else {}
 
     def frozen_twin(self) -> Self:
         """Return the copy that trains the head for the warm start. Where the tracks differ, it has the frozen one's."""
