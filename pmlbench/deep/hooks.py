@@ -12,7 +12,8 @@ from torch import nn
 
 from pmlbench.arrays import Floats, Indices, is_too_large_when_dense
 from pmlbench.blocks.heads import Output
-from pmlbench.deep.sparse_layer import SparseBatch, as_tensor
+from pmlbench.blocks.sparse_layer import SparseBatch
+from pmlbench.deep.sparse_layer import as_tensor
 from pmlbench.hyperparameters import Track
 
 View = Literal["plain", "weak", "strong"]

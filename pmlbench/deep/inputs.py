@@ -14,10 +14,11 @@ from torch import nn
 from pmlbench.arrays import Indices, as_features, as_finite
 from pmlbench.blocks.devices import send
 from pmlbench.blocks.encoders import Standardizer, one_token
+from pmlbench.blocks.sparse_layer import SparseBatch
 from pmlbench.deep import augment
 from pmlbench.deep.backbones import Backbone
 from pmlbench.deep.hooks import View
-from pmlbench.deep.sparse_layer import SparseBatch, dense_on
+from pmlbench.deep.sparse_layer import dense_on
 from pmlbench.errors import InputError
 from pmlbench.hyperparameters import Track
 

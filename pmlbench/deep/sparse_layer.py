@@ -1,10 +1,4 @@
-"""Batches that stay sparse, and a first layer that skips their zeros. It equals `nn.Linear` up to rounding.
-
-The layer's gradient is dense. A batch of texts has most of the vocabulary, so a lazy optimiser would skip little.
-"""
-
-from dataclasses import dataclass
-from typing import Any
+"""Which models get sparse batches, and how the others get dense ones."""
 
 import numpy as np
 import torch
@@ -14,23 +8,8 @@ from torch import nn
 from pmlbench.blocks.devices import send
 from pmlbench.blocks.encoders import FeatureTokenizer, Standardizer
 from pmlbench.blocks.heads import EncoderAndHead
-from pmlbench.blocks.layers import Linear, linear
-
-
-@dataclass(frozen=True)
-class SparseBatch:
-    """The matrix `rows` − `centre` on the CPU. It has just the arithmetic that a `Standardizer` needs."""
-
-    rows: csr_array  # [B, d], float32, with no column twice in a row
-    centre: torch.Tensor | None = None  # [d]
-
-    def __sub__(self, centre: torch.Tensor) -> "SparseBatch":
-        return SparseBatch(self.rows, centre if self.centre is None else self.centre + centre)
-
-    def __truediv__(self, deviation: torch.Tensor) -> "SparseBatch":
-        rows = self.rows.copy()
-        rows.data /= deviation.numpy()[rows.indices]
-        return SparseBatch(rows, None if self.centre is None else self.centre / deviation)
+from pmlbench.blocks.layers import Linear
+from pmlbench.blocks.sparse_layer import SparseBatch, SparseLinear
 
 
 def dense_on(device: torch.device, rows: csr_array) -> torch.Tensor:
@@ -64,39 +43,3 @@ def use_sparse_layer(model: nn.Module) -> bool:
     for tokenizer in tokenizers:
         tokenizer[0] = SparseLinear(tokenizer[0])
     return bool(tokenizers)
-
-
-class SparseLinear(nn.Module):
-    """Takes over from an `nn.Linear`. Its gradient is dense, so an optimiser takes the same step for both."""
-
-    def __init__(self, dense: Any) -> None:
-        super().__init__()
-        # [d, F], so that each feature's weights lie together. Fused Adam would copy the gradient of a transposed view.
-        self.by_feature = nn.Parameter(dense.weight.detach().T.contiguous(), dense.weight.requires_grad)
-        self.bias = dense.bias
-
-    @property
-    def weight(self) -> torch.Tensor:
-        """[F, d], as `nn.Linear` has it."""
-        return self.by_feature.T
-
-    def forward(self, values: torch.Tensor | SparseBatch) -> torch.Tensor:
-        if isinstance(values, torch.Tensor):
-            return linear(values, self.weight, self.bias)
-        bias = self.bias if values.centre is None else self.bias - values.centre @ self.by_feature
-        return _Product.apply(values.rows, self.by_feature) + bias
-
-
-class _Product(torch.autograd.Function):
-    """Sparse rows [B, d] times weights [d, F]. The backward pass of `embedding_bag` itself is several times slower."""
-
-    @staticmethod
-    def forward(context: Any, rows: csr_array, weights: torch.Tensor) -> torch.Tensor:
-        context.rows = rows
-        columns, starts, values = map(torch.from_numpy, (rows.indices, rows.indptr[:-1], rows.data))
-        matrix = weights.detach().contiguous()
-        return nn.functional.embedding_bag(columns, matrix, starts, mode="sum", per_sample_weights=values)
-
-    @staticmethod
-    def backward(context: Any, *gradients: torch.Tensor) -> tuple[None, torch.Tensor]:
-        return None, _Product.apply(context.rows.T.tocsr(), gradients[0])

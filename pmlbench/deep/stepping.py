@@ -14,10 +14,11 @@ from pmlbench.arrays import Indices
 from pmlbench.blocks.devices import Precision, autocast, send
 from pmlbench.blocks.encoders import one_token
 from pmlbench.blocks.heads import Output
+from pmlbench.blocks.sparse_layer import SparseBatch
 from pmlbench.deep.hooks import Batch, Phase, Task, Trainable, Views
 from pmlbench.deep.inputs import Inputs, Tokenizer
 from pmlbench.deep.optimization import match_layouts, update_average
-from pmlbench.deep.sparse_layer import SparseBatch, in_form_of
+from pmlbench.deep.sparse_layer import in_form_of
 from pmlbench.deep.token_scaling import token_scaler
 
 

@@ -10,9 +10,10 @@ import torch
 from scipy import sparse
 
 import pmlbench
+from pmlbench.blocks.sparse_layer import SparseBatch, SparseLinear
 from pmlbench.deep import sparse_layer
 from pmlbench.deep.inputs import SparseRows
-from pmlbench.deep.sparse_layer import SparseBatch, SparseLinear, as_tensor, dense_on
+from pmlbench.deep.sparse_layer import as_tensor, dense_on
 
 
 @pytest.fixture
