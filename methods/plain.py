@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 import torch
@@ -22,11 +22,16 @@ from sklearn.exceptions import ConvergenceWarning
 from torch import nn
 
 import pmlbench
-from pmlbench.blocks.design import Design
+from pmlbench.blocks.design import Design, float64_device, mean_and_scale
 from pmlbench.blocks.devices import choose_device, full_precision
+from pmlbench.blocks.heads import EncoderAndHead
 from pmlbench.blocks.kernels import squared_lengths
+from pmlbench.blocks.layers import Linear
 from pmlbench.blocks.losses import weighted_bce
-from pmlbench.blocks.neighbors import nearest_by_cosine
+from pmlbench.blocks.neighbors import distance_blocks, nearest_by_cosine
+from pmlbench.blocks.rescaling import scale_columns
+from pmlbench.blocks.reuse import Tensors, fingerprint, reused
+from pmlbench.blocks.sparse_layer import SparseBatch, SparseLinear
 from pmlbench.blocks.types import Count, Floats, NonNegative, OptimizerName, Positive, Track
 
 AUTHORS_STEPS, AUTHORS_RATE = 200, 0.01  # of their propagation
@@ -102,7 +107,6 @@ class PLAIN(pmlbench.DeepMethod):
     max_iter: Count = 1000
     width: Count = 256  # of both hidden layers
     start: Literal["scaled", "torch"] = "scaled"  # the network's first weights: suited to the data, or torch's default
-    batch_size: Count = 64
     weight_decay: NonNegative = 5e-5
 
     @classmethod
@@ -110,25 +114,33 @@ class PLAIN(pmlbench.DeepMethod):
         return {"standardize": False}  # standardising a backbone's features cost 7 mAP at noise 0.8
 
     def defaults(self, track: Track) -> dict[str, Any]:
-        return super().defaults(track) | {"epochs": 60, "patience": 10, "lr": 1e-3, "feature_dropout": 0.1}
+        return super().defaults(track) | {"epochs": 60, "lr": 1e-3, "feature_dropout": 0.1}
 
     def build_head(self, task: pmlbench.Task) -> nn.Module:
         if self.head != "linear":
             return super().build_head(task)
         if self.start == "torch":
             return Network(task.token_width, self.width, task.classes)
-        squared_length = task.token_width if self.settings_.standardize else squared_lengths(task.features).mean()
+        squared_length = task.token_width if self.settings_.standardize else squared_lengths(task.table).mean()
         return ScaledNetwork(task.token_width, self.width, task.candidates.mean(dim=0), float(squared_length))
 
+    def build_model(self, task: pmlbench.Task) -> nn.Module:
+        head = self.build_head(task)
+        is_sparse = self.settings_.sparse_batches and isinstance(head, Network)
+        return (SparseModel if is_sparse else EncoderAndHead)(task.encoder, head)
+
     def setup(self, task: pmlbench.Task) -> None:
-        device = choose_device(self.device)
-        design = Design(task.features, standardize=self.settings_.standardize, intercept="none", device=device)
-        self.candidates_ = task.candidates.to(design.device, torch.float64)
-        if issparse(task.features):
-            nearest = nearest_among_sparse_rows(design, self.neighbors)
-        else:
-            nearest = nearest_by_cosine(design.matrix(torch.float32), self.neighbors)
-        self.instance_graph_ = instance_graph(*nearest)
+        table, standardize, device = task.table, self.settings_.standardize, float64_device(choose_device(self.device))
+
+        def search() -> Tensors:
+            if issparse(table):
+                return nearest_among_sparse_rows(table, self.neighbors, standardize=standardize)
+            design = Design(table, standardize=standardize, intercept="none", device=device)
+            return nearest_by_cosine(design.matrix(torch.float32), self.neighbors)
+
+        nearest = reused(("nearest by cosine", fingerprint(table), standardize, self.neighbors, device), search)
+        self.candidates_ = task.candidates.to(device, torch.float64)
+        self.instance_graph_ = instance_graph(*(part.to(device) for part in nearest))
         self.label_graph_ = label_graph(self.candidates_)
         self.state_.targets = task.candidates.clone()
 
@@ -190,12 +202,15 @@ class Network(nn.Module):
     def __init__(self, features: int, width: int, classes: int) -> None:
         super().__init__()
         self.layers = nn.Sequential(
-            nn.Linear(features, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, classes)
+            Linear(features, width), nn.ReLU(), Linear(width, width), nn.ReLU(), Linear(width, classes)
         )
 
     def forward(self, tokens: torch.Tensor) -> pmlbench.Output:
         with full_precision(tokens.device):
-            return pmlbench.Output(logits=self.layers(tokens.flatten(1)), tokens=tokens)
+            return pmlbench.Output(logits=self.logits(tokens.flatten(1)), tokens=tokens)
+
+    def logits(self, rows: torch.Tensor | SparseBatch) -> torch.Tensor:
+        return self.layers(rows)
 
 
 class ScaledNetwork(Network):
@@ -209,6 +224,7 @@ class ScaledNetwork(Network):
 
     def __init__(self, features: int, width: int, shares: torch.Tensor, squared_length: float) -> None:
         super().__init__(features, width, len(shares))
+        self.features = features
         self.register_buffer("row_length", torch.tensor(squared_length or 1.0, dtype=torch.float32).sqrt())
         first, second, last = (layer for layer in self.layers if isinstance(layer, nn.Linear))
         for layer in (second, last):
@@ -217,18 +233,37 @@ class ScaledNetwork(Network):
             nn.init.zeros_(layer.bias)
         last.bias.data.copy_(shares.logit(LEAST_SHARE))
 
-    def forward(self, tokens: torch.Tensor) -> pmlbench.Output:
-        return super().forward(tokens / self.row_length)
+    def logits(self, rows: torch.Tensor | SparseBatch) -> torch.Tensor:
+        return super().logits(rows / self.row_length.expand(self.features))
 
 
-def nearest_among_sparse_rows(design: Design, neighbors: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """Return what `nearest_by_cosine` would for `design.matrix()`, which is too large to write out."""
-    X, found = design.operator(), []
-    lengths = torch.cat([block.norm(dim=1) for _, block in design.blocks()]).clamp(min=TINY)
-    for rows, block in design.blocks():
-        cosines = block @ X.T / lengths[rows, None] / lengths
-        cosines.diagonal(rows.start).fill_(-torch.inf)
-        found.append(cosines.topk(min(neighbors, design.rows - 1)))
+class SparseModel(EncoderAndHead):
+    """The same model, whose first layer skips the zeros of a sparse batch."""
+
+    takes_sparse_batches = True
+
+    def __init__(self, encoder: nn.Module, head: Any) -> None:
+        super().__init__(encoder, head)
+        head.layers[0] = SparseLinear(head.layers[0])
+
+    def forward(self, inputs: torch.Tensor | SparseBatch) -> pmlbench.Output:
+        if isinstance(inputs, torch.Tensor):
+            return super().forward(inputs)
+        scaler, _ = self.encoder.children()
+        with full_precision(torch.device("cpu")):
+            return pmlbench.Output(logits=cast("Network", self.head).logits(scaler(inputs)))
+
+
+def nearest_among_sparse_rows(table: Any, neighbors: int, *, standardize: bool) -> Tensors:
+    """Return what `nearest_by_cosine` would for the dense rows, from distances, which centring does not change."""
+    X, found = scale_columns(table, 1 / mean_and_scale(table)[1] if standardize else np.ones(table.shape[1])), []
+    centre = standardize * X.mean(axis=0)
+    squares = torch.from_numpy(squared_lengths(X) - 2 * (X @ centre) + centre @ centre)
+    inverses = squares.where(squares > TINY * squares.max(), torch.inf).rsqrt()
+    for rows, distances in distance_blocks(X, X):
+        cosines = torch.from_numpy(distances).sub_(squares).sub_(squares[rows, None]).mul_(inverses)
+        cosines.mul_(inverses[rows, None] / -2).diagonal(rows.start).fill_(-torch.inf)
+        found.append(cosines.topk(min(neighbors, len(squares) - 1)))
     return torch.cat([best.values for best in found]), torch.cat([best.indices for best in found])
 
 

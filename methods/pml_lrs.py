@@ -32,6 +32,7 @@ from pmlbench.blocks.operators import Matrix, multiply
 from pmlbench.blocks.types import Binary, Count, NonNegative, Positive, Track
 
 OVER_RELAXATION = 1.6  # in the usual range for ADMM, 1.5 to 1.8
+FIRST_PENALTY = 2.5  # times β, at most; with a small β, more took up to three times the iterations
 
 DEPARTURES = (  # from the paper, whatever the penalties
     "Neither the full paper nor any code could be obtained. The abstract confirms the structure; the squared loss, "
@@ -177,7 +178,8 @@ def admm(
     T = S = Y
     A1 = A2 = torch.zeros_like(Y)
     J = A3 = Y.new_zeros(X.shape[1], Y.shape[1], dtype=torch.float64)
-    mu, nu = eta, eta * design.gram.mean_eigenvalue
+    mu = min(eta, FIRST_PENALTY * beta)
+    nu = mu * design.gram.mean_eigenvalue
     for iteration in count(1):
         kappa = 2 * mu * eta / (eta + 2 * mu)  # the weight of ‖M − XW − b‖² once P is eliminated
         M = (T + S - (A1 + A2) / mu) / 2

@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
+from scipy.sparse import issparse
 
 import pmlbench
 from pmlbench.blocks import convex
@@ -33,6 +34,7 @@ from pmlbench.blocks.least_squares import LeastSquares
 from pmlbench.blocks.linear import Iterate
 from pmlbench.blocks.types import Auto, Count, NonNegative, Positive, Track
 
+MOSTLY_EMPTY = 0.25  # the share of columns in use; leaving the others out costs a second factorisation
 DEPARTURES = (  # from the authors' code, whatever the penalties
     "The default solver is a two-block ADMM that stops on the duality gap. solver=authors runs the iteration of their "
     "code, and solver=cvxpy solves small problems exactly; all three minimise one objective.",
@@ -112,6 +114,11 @@ class PMLNI(CrossValidatedMethod):
         problem = LeastSquares(design, candidates)
         penalties = self.lam_, self.beta_, self.gamma_ = self._penalties(problem, groups)
 
+        # An empty column has no weight in U or V, and hashed features may have millions.
+        used = np.unique(features.indices) if issparse(features) else np.arange(features.shape[1])
+        if is_narrowed := 0 < len(used) < MOSTLY_EMPTY * features.shape[1]:
+            problem = LeastSquares(self.design(features[:, used]), candidates)
+
         max_iter = self.resolve("tabular")["max_iter"]
         if self.solver == "cvxpy":
             U, V = solve_exactly(problem, *penalties)
@@ -121,7 +128,10 @@ class PMLNI(CrossValidatedMethod):
             U, V = self._solve_fast(problem, *penalties, max_iter)
 
         self.objective_ = objective(problem, U, V, *penalties)
-        self.keep_model(design, U, problem.bias)
+        self.keep_model(problem.design, U, problem.bias)
+        if is_narrowed:
+            self.coef_, narrow = np.zeros((len(self.coef_), features.shape[1])), self.coef_
+            self.coef_[:, used] = narrow
         return self
 
     def _solve_fast(

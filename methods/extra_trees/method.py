@@ -93,22 +93,23 @@ class ExtraTrees(pmlbench.Method):
         return self
 
     def decision_function(self, features: Any) -> Floats:
-        features = in_float32(self.check_features(features))
+        # Only the features that some node reads are made dense. A leaf's feature may be any number.
+        used, columns = np.unique(self.split_features_.clip(min=0), return_inverse=True)
+        features = in_float32(self.check_features(features)[:, used])
         sizes, targets, scores = np.diff(self.members_.indptr), self.candidates_.astype(float), []
         for rows in row_blocks(features):
-            weights = indicator(self._leaves(dense_rows(features, rows)), len(sizes)).astype(float)
+            weights = indicator(self._leaves(dense_rows(features, rows), columns), len(sizes)).astype(float)
             weights.data /= sizes[weights.indices] * len(self.roots_)
             scores.append(weights @ self.members_ @ targets)
         return np.concatenate(scores)
 
-    def _leaves(self, features: Floats) -> Indices:
-        """Return the leaf [rows, trees] that each row reaches in each tree. All descend together."""
+    def _leaves(self, features: Floats, columns: Indices) -> Indices:
+        """Return the leaf [rows, trees] that each row reaches, given each node's column. All descend together."""
         nodes, children, values = np.tile(self.roots_, len(features)), self.children_.ravel(), features.ravel()
         moving, at = np.arange(len(nodes)), nodes.copy()
         offsets = moving // len(self.roots_) * features.shape[1]
         while len(moving):
-            # A leaf's feature may be any number, and both of its children are LEAF.
-            goes_right = values.take(offsets + self.split_features_.take(at), mode="wrap") > self.thresholds_.take(at)
+            goes_right = values.take(offsets + columns.take(at)) > self.thresholds_.take(at)
             following = children.take(2 * at + goes_right)
             nodes[moving], inner = at, np.flatnonzero(following != LEAF)
             moving, at, offsets = moving.take(inner), following.take(inner), offsets.take(inner)

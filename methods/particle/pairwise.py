@@ -40,7 +40,8 @@ def fit_svms(
     X: Any, Z: Binary, problems: Iterator[tuple[int, Mask, Mask]], count: int, cost: float
 ) -> tuple[Floats, Floats, Floats]:
     """Return the weights [d, count], biases and training accuracies. Without both classes, an SVM always says yes."""
-    duals, biases, accuracies = [np.zeros(0)] * count, np.ones(count), np.zeros(count)
+    duals: list[Floats] = [np.zeros(0)] * count
+    biases, accuracies = np.ones(count), np.zeros(count)
     supports, lengths = [np.zeros(0, int)] * count, row_norms(X, squared=True)
     kept = squared_distances(X, X) if keeps_distances(X, X) else None
     for number, (label, positive, negative) in enumerate(problems):

@@ -131,7 +131,8 @@ class PMLPLR(DistanceMethod):
         else:
             self.lam_ = ridge_strength(design, Y, self.lam, self.multiplier)
 
-        previous, iterates = np.inf, self.iterate(X, Y, FixedRidge(design, self.lam_), H, features.dtype)
+        dtype = np.float64 if self.scale == "minmax" else features.dtype  # its long distances need more digits in R
+        previous, iterates = np.inf, self.iterate(X, Y, FixedRidge(design, self.lam_), H, dtype)
         for iteration in range(1, self.max_iter + 1):
             W, bias, self.pseudo_labels_, objective = next(iterates)
             if iteration < FIRST_STOP - 1:  # J takes n²d steps, and the stopping rule does not need it yet

@@ -12,7 +12,7 @@ from pmlbench.arrays import Floats
 from pmlbench.blocks.design import mean_and_scale, row_blocks
 from pmlbench.blocks.gram import decompose_in_place
 from pmlbench.blocks.krylov import DENSE_PROBES, best_strength, centred, conjugate_gradients
-from pmlbench.blocks.least_squares import leave_one_out_errors, strengths_around
+from pmlbench.blocks.least_squares import groups_key, leave_one_out_errors, strengths_around
 from pmlbench.blocks.neighbors import distance_blocks
 from pmlbench.blocks.operators import multiply
 from pmlbench.blocks.rescaling import scale_columns
@@ -102,9 +102,7 @@ class KernelLeastSquares:
             blocks = ((rows, Q[rows] * e.sqrt()) for rows in row_blocks(Q))
             return (leave_one_out_errors(blocks, e, e.sqrt()[:, None] * (Q.T @ Y), Y, strengths, True, groups),)
 
-        (errors,) = (
-            reused((self._key, "leave-one-out", fingerprint(Y.cpu().numpy())), measure) if groups is None else measure()
-        )
+        (errors,) = reused((self._key, "leave-one-out", fingerprint(Y.cpu().numpy()), groups_key(groups)), measure)
         return float(strengths[errors.argmin()])
 
     def solve(self, strength: float) -> tuple[Floats, Floats]:

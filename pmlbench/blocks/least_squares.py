@@ -1,7 +1,7 @@
 """Ridge regression on a design, with the closed forms that choose its strength without a validation set."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -70,7 +70,7 @@ class LeastSquares:
                 leave_one_out_errors(blocks, self.gram.eigenvalues, moments, self.Y, strengths, self._has_bias, groups),
             )
 
-        (errors,) = self.design.shared(("leave-one-out", self._key), measure) if groups is None else measure()
+        (errors,) = self.design.shared(("leave-one-out", self._key, groups_key(groups)), measure)
         return float(strengths[errors.argmin()])
 
     def _strengths(self) -> torch.Tensor:
@@ -97,6 +97,11 @@ class FixedRidge:
         return W, bias, multiply(self._X, W) + bias
 
 
+def groups_key(groups: Any) -> Hashable:
+    """Return a key that stands for `groups` [n] of any type, or for none."""
+    return None if groups is None else fingerprint(np.unique(groups, return_inverse=True)[1])
+
+
 def strengths_around(unit: float, device: torch.device) -> torch.Tensor:
     """Return 33 ridge strengths: four to a decade, for four decades either side of `unit`."""
     return unit * torch.logspace(-4, 4, 33, dtype=torch.float64, device=device)
@@ -118,10 +123,13 @@ def leave_one_out_errors(
     errors, inverses = torch.zeros_like(strengths), 1 / (eigenvalues[:, None] + strengths)  # [r, strengths]
     if groups is not None:
         Z = torch.cat([block for _, block in blocks])
-        held_out = (
-            held_out_residuals(Z, Y - Z @ (one[:, None] * moments), one, has_bias, groups) for one in inverses.T
-        )
-        return torch.stack([one.square().sum() for one in held_out])
+        for batch in _groups_by_size(groups):
+            members, targets = Z[batch], Y[batch]
+            for index, one in enumerate(inverses.T.contiguous()):
+                weighted = members * one
+                held_out = _without_group(weighted @ members.mT + has_bias / len(Z), targets - weighted @ moments)
+                errors[index] += held_out.square().sum()
+        return errors
     for rows, Z in blocks:
         # Leaving a row out divides its training residual by one minus its leverage.
         slack = (1 - has_bias / len(Y) - Z.square() @ inverses).clamp(min=_TINY)
@@ -138,13 +146,23 @@ def held_out_residuals(
 
     They are (I − H)⁻¹ times the group's `residuals`, where H = Z·diag(`inverses`)·Zᵀ on the group's rows.
     """
+    held_out = torch.empty_like(residuals)
+    for rows in _groups_by_size(groups):
+        members = Z[rows]
+        held_out[rows] = _without_group((members * inverses) @ members.mT + has_bias / len(Z), residuals[rows])
+    return held_out
+
+
+def _groups_by_size(groups: Any) -> Iterator[torch.Tensor]:
+    """Yield the rows [groups, size] of a few groups of one size at a time."""
     numbers = np.unique(groups, return_inverse=True)[1]
     order, sizes = np.argsort(numbers, kind="stable"), np.bincount(numbers)
-    starts, held_out = sizes.cumsum() - sizes, torch.empty_like(residuals)
+    starts = sizes.cumsum() - sizes
     for size in np.unique(sizes):
-        members = torch.from_numpy(order[starts[sizes == size, None] + np.arange(size)])  # [groups, size]
+        members = torch.from_numpy(order[starts[sizes == size, None] + np.arange(size)])
         for rows in members.split(_LARGEST_GROUP, dim=1):
-            leverages = (Z[rows] * inverses) @ Z[rows].mT + has_bias / len(Z)
-            slack = (1 + _JITTER) * torch.eye(rows.shape[1]).to(Z) - leverages
-            held_out[rows] = torch.linalg.solve(slack, residuals[rows])
-    return held_out
+            yield from rows.split(_LARGEST_GROUP // rows.shape[1])
+
+
+def _without_group(leverages: torch.Tensor, residuals: torch.Tensor) -> torch.Tensor:
+    return torch.linalg.solve((1 + _JITTER) * torch.eye(leverages.shape[-1]).to(leverages) - leverages, residuals)

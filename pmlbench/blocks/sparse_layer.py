@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from torch import nn
 
 from pmlbench.blocks.layers import linear
+from pmlbench.blocks.sparse_products import sparse_times
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,7 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, rows: csr_array, weights: torch.Tensor) -> torch.Tensor:
         context.rows = rows
-        columns, starts, values = map(torch.from_numpy, (rows.indices, rows.indptr[:-1], rows.data))
-        matrix = weights.detach().contiguous()
-        return nn.functional.embedding_bag(columns, matrix, starts, mode="sum", per_sample_weights=values)
+        return sparse_times(rows, weights.detach())
 
     @staticmethod
     def backward(context: Any, *gradients: torch.Tensor) -> tuple[None, torch.Tensor]:

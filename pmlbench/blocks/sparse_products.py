@@ -22,11 +22,11 @@ class SparseProducts:
 
     def times(self, M: torch.Tensor) -> torch.Tensor:
         """Return XM in float32."""
-        return _times(self._X, M)
+        return sparse_times(self._X, M)
 
     def transposed_times(self, M: torch.Tensor) -> torch.Tensor:
         """Return XᵀM in float32."""
-        return _times(self._transposed, M)
+        return sparse_times(self._transposed, M)
 
 
 def inner_products(A: Any, B: Any) -> Floats:
@@ -49,7 +49,8 @@ def inner_products(A: Any, B: Any) -> Floats:
     return result
 
 
-def _times(X: csr_array, M: torch.Tensor) -> torch.Tensor:
+def sparse_times(X: csr_array, M: torch.Tensor) -> torch.Tensor:
+    """Return XM in float32, for an X in float32 and an M on the CPU."""
     columns, starts, values = map(torch.from_numpy, (X.indices, X.indptr[:-1], X.data))
     return torch.nn.functional.embedding_bag(
         columns, M.float().contiguous(), starts, mode="sum", per_sample_weights=values

@@ -112,13 +112,38 @@ def test_plain_finds_the_same_graph_among_rows_that_stay_sparse(standardize, mon
     features[features < 1] = 0
     method = pmlbench.create("plain", standardize=standardize, epochs=1, random_state=0, device="cpu")
     expected = method.fit(features, candidates).instance_graph_.to_dense()
-    monkeypatch.setattr("pmlbench.deep.inputs.is_too_large_when_dense", lambda _: True)
-    monkeypatch.setattr("pmlbench.blocks.design._BLOCK_ENTRIES", 100)
+    monkeypatch.setattr("pmlbench.blocks.neighbors._BLOCK_ENTRIES", 100)
     monkeypatch.delattr(Design, "matrix")
 
     found = method.fit(sparse.csr_array(features), candidates).instance_graph_.to_dense()
 
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["plain", "plain-published"])
+def test_plain_trains_on_sparse_batches_as_on_dense_ones(name):
+    features, candidates = problem(0, 60, 12)
+    features[features < 1] = 0
+
+    def scores(rows, **settings):
+        method = pmlbench.create(name, epochs=3, feature_dropout=0, random_state=0, device="cpu", **settings)
+        pmlbench.save(method.fit(rows, candidates), "model")
+        return pmlbench.load("model").decision_function(rows)
+
+    np.testing.assert_allclose(scores(sparse.csr_array(features)), scores(features, sparse_batches=False), atol=1e-3)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.1, 30])
+def test_plains_polynomial_equals_the_authors_steps(alpha):
+    method = pmlbench.create("plain", alpha=alpha, propagation="steps", epochs=1, device="cpu").fit(*problem(0, 40, 5))
+    Z = Y = method.candidates_
+    predictions = torch.rand(Y.shape, dtype=Y.dtype, generator=torch.Generator().manual_seed(0))
+
+    for _ in range(200):
+        smoothness = alpha * (Z - method.instance_graph_ @ Z) + 0.01 * (Z - Z @ method.label_graph_)
+        Z = Z - 0.01 * ((Z - predictions) + (Z - Y) + smoothness)
+
+    torch.testing.assert_close(method.propagate(predictions), Z)
 
 
 def test_plain_starts_at_each_labels_share_and_ignores_the_scale_of_the_features(features, candidates):

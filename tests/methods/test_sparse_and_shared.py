@@ -77,6 +77,18 @@ def test_so_they_do_with_every_intercept(name, intercept, standardize):
     np.testing.assert_allclose(found, scores(name, features, candidates, **settings), atol=1e-6)
 
 
+@pytest.mark.parametrize("settings", [{}, {"relative": False, "intercept": "penalised", "gamma": 0.1}])
+def test_pml_ni_leaves_out_empty_columns_and_scores_the_same(settings):
+    features, candidates = problem(30, 20)
+    spread = np.zeros((30, 190))
+    spread[:, ::10] = features[:, :-1]
+
+    method = pmlbench.create("pml-ni", **settings).fit(sparse.csr_array(spread), candidates)
+
+    expected = pmlbench.create("pml-ni", **settings).fit(spread, candidates)
+    np.testing.assert_allclose(method.decision_function(spread + 1), expected.decision_function(spread + 1), atol=1e-6)
+
+
 @pytest.mark.parametrize("name", [*FACTORISING, "extra-trees"])
 def test_repeated_and_unsorted_entries_of_a_sparse_row_are_summed(name):
     features, candidates = problem(30, 50)
