@@ -38,14 +38,14 @@ def leaderboard(
     plain_t_test: PlainTest = False,
 ) -> None:
     """Write the tables as Markdown, CSV, LaTeX and JSON, with plots and index.html."""
-    from pmlbench.report.interface import as_names, chosen_runs
-    from pmlbench.report.render import Rendering, as_markdown, write_board
+    from pmlbench.report.interface import as_names, write_leaderboard
+    from pmlbench.report.render import Rendering, as_markdown
 
-    entries = chosen_runs(store or "runs", join or (), method or ())
     rendering = Rendering(
         metrics=as_names(metric or ()), published=published, reference=reference, plots=plots, plain_t_test=plain_t_test
     )
-    display.show_markdown(as_markdown(write_board(entries, out, rendering), brief=True))
+    sections = write_leaderboard(store or "runs", join or (), method or (), out, rendering)
+    display.show_markdown(as_markdown(sections, brief=True))
     logger.info("The whole board is in %s; open its index.html.", out)
 
 

@@ -1,7 +1,7 @@
 """What a table must say of itself and of its rows."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -9,7 +9,7 @@ from pmlbench.hyperparameters import show
 from pmlbench.protocol.identity import CORE_VERSION, Protocol
 from pmlbench.report.board import Column, Row, Table, grid_of, grouped
 from pmlbench.report.metrics import METRICS, Metric, calibrated_partner, is_measured
-from pmlbench.report.standings import floor_and_ceiling
+from pmlbench.report.standings import floor_and_ceiling, mixes_calibrations
 from pmlbench.report.statistics import LEVEL
 from pmlbench.store.record import Record
 from pmlbench.text import counted
@@ -29,7 +29,7 @@ _INPUTS = {
     "frozen": "Images through a frozen {}",
     "finetune": "Images through a fine-tuned {}",
 }
-_POOLING = {"head": "the feature that its head pools", "both": "the class token beside the mean of the patches"}
+POOLING = {"head": "the feature that its head pools", "both": "the class token beside the mean of the patches"}
 _TAGS = {
     "ours": "“Ours” marks a method by the people who publish this board.",
     "oracle": "An oracle is given the clean training labels, and takes no rank.",
@@ -157,8 +157,16 @@ def machines_sentence(rows: Sequence[Row]) -> str:
     return f"Times are from different machines, so compare them with care: {'; '.join(parts)}." * (len(parts) > 1)
 
 
-def calibration_sentence(table: Table, metric: Metric) -> str:
-    if "calibrated" in (metric.stored_as or metric.key):
+def calibration_sentence(table: Table, metric: Metric, name: Callable[[Row], str] = lambda row: row.label) -> str:
+    if mixes_calibrations(table, metric):
+        old = [row for row in table.rows if any(record.has_outdated_calibration for record in row.records)]
+        new = [name(row) for row in table.rows if row.ranked and row.records and row not in old]
+        whose = f"those of {', '.join(new)}" if 0 < len(new) <= len(old) else "others"
+        return (
+            f"Some calibrated figures follow the rule of pmlbench 0.1, and {whose} follow a later one. "
+            "Figures of different rules are neither ranked nor tested against each other."
+        )
+    if metric.is_calibrated:
         reads = "and the verdicts" if table.protocol.verdicts else "alone"
         sentence = f"Calibration follows one rule for every method, and reads validation candidates {reads}."
         if outdated := sum(run.has_outdated_calibration for run in table.runs):
@@ -180,8 +188,8 @@ def protocol_sentence(table: Table) -> str:
         parts.append(
             f"backbone {protocol.backbone} (weights {(protocol.weights or '')[:8]}) at {protocol.image_size} px"
         )
-    if protocol.pooling in _POOLING:
-        parts.append(_POOLING[protocol.pooling])
+    if protocol.pooling in POOLING:
+        parts.append(POOLING[protocol.pooling])
     if protocol.pixel_mean and not any(protocol.pixel_mean):
         parts.append("pixels in [0, 1]")
     if protocol.grid:

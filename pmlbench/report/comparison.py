@@ -26,6 +26,10 @@ class Difference:
     test: Paired | None = None
     interval: tuple[float, float] | None = None
 
+    @property
+    def verdict(self) -> str:
+        return self.test.verdict if self.test else "different calibrations" if self.seeds else "missing"
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -66,9 +70,10 @@ def as_text_table(comparison: Comparison) -> TextTable:
 
 
 def _line(difference: Difference, metric: Metric) -> list[str]:
-    if not (test := difference.test):
+    if not difference.seeds:
         return [str(difference.column), "0", *["missing"] * 3]
-    verdict = test.verdict if test.p_value is None else f"{test.verdict} (p = {test.p_value:.2g})"
+    p_value = difference.test and difference.test.p_value
+    verdict = difference.verdict + ("" if p_value is None else f" (p = {p_value:.2g})")
     interval = " to ".join(f"{end:+.1f}" for end in difference.interval or ())
     lacking = "no score files" if _can_resample(metric) else "n/a"
     return [str(difference.column), str(difference.seeds), f"{difference.mean:+.1f}", verdict, interval or lacking]

@@ -16,11 +16,11 @@ from pmlbench.store.record import Entry, Record
 class Gathered:
     runs: dict[str, Entry] = field(default_factory=dict)
     boards: dict[str, str] = field(default_factory=dict)  # for each run that is not the user's, its board's title
-    caveats: dict[Path, tuple[str, ...]] = field(default_factory=dict)
+    abouts: list[About] = field(default_factory=list)  # with those titles, and with none for the user's own
 
-    def add(self, path: Path, about: About, entries: Iterable[Entry], title: str) -> None:
+    def add(self, about: About, entries: Iterable[Entry], title: str) -> None:
         """A record outranks a failure of the same run, and an earlier store a later one."""
-        self.caveats |= {path: about.caveats} if about.caveats else {}
+        self.abouts.append(about.model_copy(update={"title": title}))
         for entry in entries:
             if not isinstance(self.runs.get(entry.spec.id), Record):
                 self.runs[entry.spec.id] = entry
@@ -37,6 +37,11 @@ class Gathered:
             raise unknown_name("method", wanted[unknown[0]], known)
         return [entry for entry, both in called if any(name.lower() in wanted for name in both)]
 
+    def boards_behind(self, entries: Iterable[Entry]) -> list[About]:
+        """Return what the boards that these runs were taken from say of themselves."""
+        titles = {self.boards.get(entry.spec.id) for entry in entries}
+        return [*{about.title: about for about in self.abouts if about.title in titles}.values()]
+
     def own_method(self) -> str | None:
         """Return the user's method, if it is the only one that they set beside a board's."""
         own = [run for name, run in self.runs.items() if isinstance(run, Record) and name not in self.boards]
@@ -51,7 +56,7 @@ def read_stores(stores: Sequence[Path]) -> Gathered:
     gathered = Gathered()
     for path in stores:
         store, about = Store(path), read_about(path.expanduser())
-        gathered.add(path, about, store.read().ended, about.title if store.is_board else "")
+        gathered.add(about, store.read().ended, about.title if store.is_board else "")
     if not gathered.runs:
         raise no_finished_run(stores[0])
     return gathered
@@ -68,7 +73,7 @@ def read_joined(stores: Sequence[Path], boards: Sequence[Path]) -> Gathered:
         with opened(path) as folder:
             about, entries = read_about(folder), Store(folder).read().ended
         if matching := [entry for entry in entries if entry.spec.trial < budgets.get(_setting(entry), 0)]:
-            gathered.add(path, about, matching, about.title or folder.name)
+            gathered.add(about, matching, about.title or folder.name)
         elif boards:
             raise InputError(
                 f"no run of {path} has the data, noise, seed and protocol of one of yours; "

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -11,8 +12,8 @@ from pmlbench.report.comparison import Comparison, compare_rows
 from pmlbench.report.gathering import Gathered, read_joined
 from pmlbench.report.metrics import find_metric
 from pmlbench.report.render import Rendering, write_board
+from pmlbench.report.sections import Section
 from pmlbench.store.folder import Store, collector_paused
-from pmlbench.store.record import Entry
 from pmlbench.text import split_list
 
 logger = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ def leaderboard(
     rendering = Rendering(
         metrics=as_names(metric), published=published, reference=reference, plots=plots, plain_t_test=plain_t_test
     )
-    write_board(chosen_runs(store, join, method), Path(out).expanduser(), rendering)
+    write_leaderboard(store, join, method, Path(out).expanduser(), rendering)
     return Path(out).expanduser() / "index.html"
 
 
@@ -64,7 +65,7 @@ def compare(
                 {"table": number, "dataset": one.column.dataset, "noise": one.column.noise, "seeds": one.seeds}
                 | {"metric": comparison.metric.stored_as or comparison.metric.key}
                 | {key: None if value is None else value / comparison.metric.scale for key, value in values}
-                | {"verdict": one.test.verdict if one.test else "missing", "p_value": one.test and one.test.p_value}
+                | {"verdict": one.verdict, "p_value": one.test and one.test.p_value}
             )
     return pd.DataFrame(lines)
 
@@ -93,8 +94,8 @@ def paper(
     from pmlbench.report.paper.writing import Choices, write_paper  # matplotlib takes a second to import
 
     gathered = _gathered(store, join)
-    for folder, caveats in gathered.caveats.items():
-        logger.warning("%s has caveats, which the section does not repeat: %s", folder, " ".join(caveats))
+    if own_caveats := [text for about in gathered.abouts if not about.title for text in about.caveats]:
+        logger.warning("The section does not repeat your own caveats: %s", " ".join(own_caveats))
     entries = gathered.entries(as_names(method))
     own = gathered.own_method()
     tables = tabulate_runs(entries, plain_t_test=plain_t_test)
@@ -109,19 +110,21 @@ def paper(
     )
     taken = {gathered.runs[run].spec.variant.name for run in gathered.boards}
     unused = len(taken - {entry.spec.variant.name for entry in entries})
-    return write_paper(tables, Path(out).expanduser(), choices, gathered.boards, unused)
+    return write_paper(tables, Path(out).expanduser(), choices, gathered, unused)
 
 
 def comparisons(
     first: str, second: str, store: Folders, join: Folders, metric: str, plain_t_test: bool
 ) -> list[Comparison]:
     stores = [*map(Store, _folders(store) + _folders(join))]
-    tables = tabulate_runs(chosen_runs(store, join), plain_t_test=plain_t_test)
+    tables = tabulate_runs(_gathered(store, join).entries(), plain_t_test=plain_t_test)
     return list(compare_rows(tables, (first, second), find_metric(metric), stores))
 
 
-def chosen_runs(store: Folders, join: Folders = (), method: Names = ()) -> list[Entry]:
-    return _gathered(store, join).entries(as_names(method))
+def write_leaderboard(store: Folders, join: Folders, method: Names, out: Path, rendering: Rendering) -> list[Section]:
+    gathered = _gathered(store, join)
+    entries = gathered.entries(as_names(method))
+    return write_board(entries, out, replace(rendering, joined=gathered.boards_behind(entries)))
 
 
 def _gathered(store: Folders, join: Folders) -> Gathered:

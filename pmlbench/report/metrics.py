@@ -23,6 +23,10 @@ class Metric:
     def axis_label(self) -> str:
         return textwrap.fill(f"{self.title} ({self.unit})", 28)
 
+    @property
+    def is_calibrated(self) -> bool:
+        return "calibrated" in (self.stored_as or self.key)
+
     def of(self, record: Record) -> float | None:
         """Return the value in the unit that tables show, or None if the run has none."""
         name = self.stored_as or self.key

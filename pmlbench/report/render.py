@@ -38,6 +38,7 @@ class Rendering:
     plots: bool = True
     plain_t_test: bool = False
     navigation: Sequence[Link] = ()  # to the other pages of a site
+    joined: Sequence[About] = ()  # the boards that some runs come from, whose caveats and families go with them
 
 
 @dataclass(frozen=True)
@@ -108,8 +109,15 @@ def render_board(board: TabulatedBoard, rendering: Rendering) -> RenderedBoard:
 
         for one in sections:
             files |= draw(one, metrics, lean=about.lean)
+    borrowed = [
+        f"From the board “{other.title}”: {caveat}"
+        for other in rendering.joined
+        for caveat in other.caveats
+        if caveat not in about.caveats
+    ]
+    families = {method: family for one in (*rendering.joined, about) for method, family in one.method_families.items()}
     texts = {
-        "leaderboard.md": as_markdown(sections),
+        "leaderboard.md": as_markdown(sections) + _caveats_part("other boards", borrowed),
         "leaderboard.csv": as_csv(tables, metrics),
     }
     if not about.lean:
@@ -117,7 +125,7 @@ def render_board(board: TabulatedBoard, rendering: Rendering) -> RenderedBoard:
     texts["index.html"] = page(
         sections,
         metrics,
-        about=about,
+        about=about.model_copy(update={"caveats": (*about.caveats, *borrowed), "method_families": families}),
         files=list(texts),
         navigation=rendering.navigation,
         published=rendering.published,
@@ -140,9 +148,11 @@ def as_markdown(sections: Sequence[Section], *, brief: bool = False) -> str:
     for one in sections:
         tables = one.figures + ([] if brief else one.further)
         parts += [f"## {escape(heading(one.table))}\n", *map(markdown, tables)]
-    if caveats := caveats_of(one.table for one in sections):
-        parts += ["## Caveats of the data sets\n", "".join(f"- {escape(caveat)}\n" for caveat in caveats)]
-    return "\n".join(parts)
+    return "\n".join(parts) + _caveats_part("the data sets", caveats_of(one.table for one in sections))
+
+
+def _caveats_part(whose: str, caveats: Sequence[str]) -> str:
+    return (f"\n## Caveats of {whose}\n\n" + "".join(f"- {escape(caveat)}\n" for caveat in caveats)) * bool(caveats)
 
 
 def _as_latex(sections: Sequence[Section]) -> str:

@@ -26,6 +26,7 @@ class Summary:
 
     by_seed: dict[int, float]
     complete: bool  # it has every seed of its column
+    outdated: bool  # it rests on the calibration of pmlbench 0.1, and so compares only with others that do
 
     @cached_property
     def mean(self) -> float:
@@ -42,7 +43,8 @@ def summarise(row: Row, column: Column, metric: Metric) -> Summary | None:
         cell = row.cells[column]
         runs = cell.runs if metric.unit == "%" else cell.timed_runs
         values = {seed: value for seed, run in runs.items() if (value := metric.of(run)) is not None}
-        row.summaries[key] = Summary(values, len(values) == len(column.seeds)) if values else None
+        outdated = metric.is_calibrated and any(run.has_outdated_calibration for run in runs.values())
+        row.summaries[key] = Summary(values, len(values) == len(column.seeds), outdated) if values else None
     return row.summaries[key]
 
 
@@ -67,8 +69,18 @@ def complete_mean(row: Row, column: Column, metric: Metric) -> float | None:
 
 
 def contenders(table: Table, column: Column, metric: Metric) -> dict[Row, float]:
-    """Return the means of one column that earn a rank."""
-    return {row: mean for row in table.rows if row.ranked and (mean := complete_mean(row, column, metric)) is not None}
+    """Return the means of one column that earn a rank. Of two calibrations, the commoner does, or else the older."""
+    found = {row: one for row in table.rows if row.ranked and (one := summarise(row, column, metric)) and one.complete}
+    outdated = 2 * sum(one.outdated for one in found.values()) >= len(found)
+    return {row: one.mean for row, one in found.items() if one.outdated == outdated}
+
+
+def mixes_calibrations(table: Table, metric: Metric) -> bool:
+    """Whether rivals in some column have different calibrations, as after a run beside a board of pmlbench 0.1."""
+    return metric.is_calibrated and any(
+        len({one.outdated for row in table.rows if row.ranked and (one := summarise(row, column, metric))}) > 1
+        for column in table.columns
+    )
 
 
 def complete_means(table: Table, metric: Metric) -> dict[Row, list[float]]:

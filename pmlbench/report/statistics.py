@@ -76,22 +76,26 @@ def paired_test(
 def column_tests(
     table: Table, ours: Sequence[Row], theirs: Sequence[Row], column: Column, metric: Metric
 ) -> tuple[NDArray[Any], Floats]:
-    """Return `cell_test` for all pairs at once, as outcomes and p-values [ours, theirs]. No figure is no outcome."""
+    """Return `cell_test` for all pairs at once, as outcomes and p-values [ours, theirs]. No test is no outcome."""
 
     def by_seed(row: Row) -> list[float]:
         values = summary.by_seed if (summary := summarise(row, column, metric)) else {}
         return [values.get(seed, np.nan) for seed in column.seeds]
 
+    def outdated(rows: Sequence[Row]) -> Floats:
+        """NaN stands for no figure, and equals nothing."""
+        return np.array([one.outdated if (one := summarise(row, column, metric)) else np.nan for row in rows])
+
     first, second = np.array([*map(by_seed, ours)])[:, None], np.array([*map(by_seed, theirs)])
     gains = first - second if metric.higher_is_better else second - first  # [ours, theirs, seeds]
     outcomes, p_values = t_tests(gains, overlap_in(table, column))
-    return np.where(np.isnan(first).all(axis=-1) | np.isnan(second).all(axis=-1), "", outcomes), p_values
+    return np.where(outdated(ours)[:, None] == outdated(theirs), outcomes, ""), p_values
 
 
 def cell_test(table: Table, ours: Row, theirs: Row, column: Column, metric: Metric) -> Paired | None:
-    """Return None where either row has no figure."""
+    """Return None where either row has no figure, or the two figures have different calibrations."""
     first, second = summarise(ours, column, metric), summarise(theirs, column, metric)
-    if not (first and second):
+    if not (first and second) or first.outdated != second.outdated:
         return None
     return paired_test(first.by_seed, second.by_seed, metric.higher_is_better, overlap_in(table, column))
 

@@ -214,3 +214,11 @@ def test_other_protocols_get_headings_in_words_and_every_table_names_its_verdict
     ]
     naming = {path.stem for path in Path("paper").glob("table-*") if "200 verdicts" in path.read_text()}
     assert naming == {path.stem for path in Path("paper").glob("table-3-*")} == {"table-3-map", "table-3-time"}
+
+
+def test_the_default_backbone_has_its_name_in_words():
+    stored(on_images("vit_small_patch14_dinov2.lvd142m", {"mine": 80, "bce": 70}, pooling="both"))
+
+    pmlbench.paper(ours="mine")
+
+    assert re.search(r"features from DINOv2-S \(.*pooled as the class token beside", text("experiments.tex"))

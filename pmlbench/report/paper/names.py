@@ -94,7 +94,10 @@ def has_threshold(metric: Metric) -> bool:
 
 def _backbone_title(name: str) -> str:
     """Leave out the tag of timm's weights."""
-    return re.sub(r"^resnet(\d+)$", r"ResNet-\1", name.partition(".")[0])
+    architecture = name.partition(".")[0]
+    if found := re.fullmatch(r"vit_(small|base|large|giant)_patch14_dinov2", architecture):
+        return f"DINOv2-{found[1][0].upper()}"
+    return re.sub(r"^resnet(\d+)$", r"ResNet-\1", architecture)
 
 
 def _title(row: Row, ours: str | None) -> str:

@@ -1,6 +1,6 @@
 """The text of the section, in the author's voice. It states the set-up and counts, and draws no conclusion."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from pmlbench.metrics.calibration import BINS
 from pmlbench.report import statistics
@@ -81,6 +81,13 @@ def appendix_text(study: Study, see: Pointer, bibliography: Bibliography) -> str
     )
 
 
+def quoted_caveats(title: str, caveats: Sequence[str]) -> str:
+    """A board speaks in its publishers' voice, and of all its runs, so its words stand as a quotation."""
+    opening = f"The publishers of the leaderboard “{title}” say of it, with their own names for methods and data sets:"
+    lines = [rf"\paragraph{{Caveats.}} {escape(opening)}", r"\begin{quote}\small"]
+    return "\n".join([*lines, "\n\n".join(map(escape, caveats)), r"\end{quote}"])
+
+
 def _appended(study: Study, see: Pointer) -> dict[str, str]:
     results = "every method's results on every metric" if study.omitted else "the results on the other metrics"
     places = {results: see("tab", *(f"{metric.key}(-all)?$" for metric in study.metrics))}
@@ -130,6 +137,7 @@ def _methods(study: Study, bibliography: Bibliography) -> str:
         opening,
         f"Without a rank, we also show {', and '.join(references)}." * bool(references),
         escape(_joined(_implementations(study), study.provenance(study.compared.rows))),
+        "The appendix quotes the caveats that come with those results." * study.has_caveats,
         f"We leave out {counted(study.unused, 'further method')} of the leaderboard." * bool(study.unused),
     )
 
@@ -175,12 +183,13 @@ def _results(study: Study, see: Pointer) -> str:
     total = tally(study, study.rivals, study.metrics)
     if study.ours and (tested := total["win"] + total["tie"] + total["loss"]):
         count = (
-            f"Of {tested:,} comparisons with a rival in one setting and metric, "
+            f"Of {counted(tested, 'comparison')} with a rival in one setting and metric, "
             f"{escape(study.names.in_text(study.ours))} wins {total['win']:,}, ties {total['tie']:,} "
             f"and loses {total['loss']:,} ({see('tab', 'win-tie-loss')})."
         )
     else:
-        count = f"A paired test needs {statistics.LEAST_SEEDS} seeds, so we report none." * bool(study.rivals)
+        count = f"A paired test needs {statistics.LEAST_SEEDS} seeds, so we report none."
+        count *= bool(study.rivals) and not study.is_tested
     return _joined(text, escape(_place(study)), count * bool(study.ours))
 
 
@@ -192,7 +201,7 @@ def _place(study: Study) -> str:
     where = f"On {study.names.metric_in_text(metric)}" if study.main_metrics > 1 else "There"
     ranks, opening = mean_ranks(study.compared, metric), f"{where}, {name}"
     if study.ours not in ranks or len(ranks) == 1:
-        return f"{opening} has no rank, since some results are missing."
+        return f"{opening} has no rank, for lack of comparable results."
     own, (rival, *_) = ranks[study.ours], sorted(ranks.keys() - {study.ours}, key=lambda row: (ranks[row], row.label))
     if len(study.table.columns) == 1:
         return f"{opening} has rank {own:g} of {len(ranks)}. {study.left_out(ranks)}"

@@ -110,6 +110,7 @@ def _backbone(protocol: Protocol, names: Names) -> str:
     details = [f"weights {name}"] * (names.setting(name) != name) + [f"{protocol.image_size}-pixel images"]
     details += ["pixels in [0, 1]"] * bool(protocol.pixel_mean and not any(protocol.pixel_mean))
     details += [f"{protocol.grid} × {protocol.grid} tokens"] * bool(protocol.grid)
+    details += [f"pooled as {captions.POOLING[protocol.pooling]}"] if protocol.pooling in captions.POOLING else []
     return f"{names.setting(name)} ({', '.join(details)})"
 
 

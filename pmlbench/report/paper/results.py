@@ -75,7 +75,7 @@ def _sentences(study: Study, table: Table, metric: Metric, omitted: int, ranked:
         f"{study.names.metric(metric)}{unit}; {better} is better, and the best is in bold.",
         f"A label is predicted at {metric.title.partition(' at ')[2]}." * has_threshold(metric),
         "It is that of each method's raw probabilities." * bool(calibrated_partner(table, metric)),
-        captions.calibration_sentence(table, metric) * ("calibrated" in (metric.stored_as or metric.key)),
+        captions.calibration_sentence(table, metric, study.names.in_text) * metric.is_calibrated,
         study.names.in_words(captions.seeds_sentence(table)),
         f"•/○: {ours} is significantly better/worse ({captions.t_test_name(table)})." * is_tested,
         f"“Best other” is each setting's best result of the {omitted} rivals in the appendix." * bool(omitted),

@@ -28,6 +28,7 @@ class Study:
     main_metrics: int = 1  # how many of the metrics have their table in the main text
     all_rivals: bool = False  # in the main text
     boards: Mapping[str, str] = field(default_factory=dict)  # for each run that the author took, its board's title
+    has_caveats: bool = False  # whether those boards state any
     unused: int = 0  # how many of those boards' methods the author left out with --method
 
     @cached_property
@@ -93,7 +94,7 @@ class Study:
     def left_out(self, ranked: Collection[Row]) -> str:
         """Return the sentence that names the methods which a ranking lacks, if there are any."""
         names = [self.names.method(row) for row in self.compared.rows if row.ranked and row not in ranked]
-        return f"Not ranked, for lack of a result in some setting: {', '.join(names)}." if names else ""
+        return f"Not ranked, for lack of a comparable result in some setting: {', '.join(names)}." if names else ""
 
     def boards_of(self, rows: Iterable[Row]) -> list[str]:
         """Return the titles of the boards that some of these rows' runs were taken from."""

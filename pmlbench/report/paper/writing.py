@@ -1,5 +1,6 @@
 """Writing the folder: a file for each table and figure, the section, its appendix, and a document around each."""
 
+import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,8 @@ from pmlbench.errors import InputError
 from pmlbench.outputs import OutputFolder
 from pmlbench.report import captions
 from pmlbench.report.board import Table
-from pmlbench.report.metrics import find_metric, is_measured, with_partners
+from pmlbench.report.gathering import Gathered
+from pmlbench.report.metrics import Metric, find_metric, is_measured, with_partners
 from pmlbench.report.paper import prose, protocol
 from pmlbench.report.paper.backbones import side_by_side
 from pmlbench.report.paper.bibliography import PMLBENCH, Bibliography
@@ -19,8 +21,11 @@ from pmlbench.report.paper.page_fit import as_floats
 from pmlbench.report.paper.study import PAGE_WIDTHS, Study
 from pmlbench.report.paper.tables import appendix_tables, datasets_table, main_tables
 from pmlbench.report.render import check_ranked
+from pmlbench.report.standings import mixes_calibrations
 from pmlbench.report.text_table import TextTable
 from pmlbench.report.writers.latex import escape
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_METRICS = ("instance_ap", "ranking_loss", "one_error", "coverage", "hamming_loss", "map")
 IMAGE_METRICS = ("map", "cf1", "of1")
@@ -92,8 +97,8 @@ class _Floats:
         return [room, "\n".join(rf"\input{{{_HERE}{stem}}}" for stem in self.texts)]
 
 
-def write_paper(tables: Sequence[Table], out: Path, choices: Choices, boards: Mapping[str, str], unused: int) -> Path:
-    """Write the folder, and return the file that compiles. `boards` and `unused` are as in `Study`."""
+def write_paper(tables: Sequence[Table], out: Path, choices: Choices, gathered: Gathered, unused: int) -> Path:
+    """Write the folder, and return the file that compiles. `unused` is as in `Study`."""
     if choices.columns not in PAGE_WIDTHS:
         raise InputError(f"--columns is {choices.columns}; give 1 or 2, as your paper has.")
     # As in the field's papers, each noise of a data set counts by itself.
@@ -107,7 +112,7 @@ def write_paper(tables: Sequence[Table], out: Path, choices: Choices, boards: Ma
     texts, pdfs = dict[str, str](), dict[str, bytes]()
     earlier: Study | None = None
     for number, (table, heading) in enumerate(zip(tables, protocol.headings(tables, names), strict=True), 1):
-        study, part = _study(table, names, choices, boards, unused), f"{number}-" * (len(tables) > 1)
+        study, part = _study(table, names, choices, gathered, unused), f"{number}-" * (len(tables) > 1)
         main, further = _Floats(study, prefix, part), _Floats(study, prefix, part)
         if not earlier or _data_of(earlier) != _data_of(study):
             main.add_tables([datasets_table(study)])
@@ -123,6 +128,8 @@ def write_paper(tables: Sequence[Table], out: Path, choices: Choices, boards: Ma
             appendix += [*opening, prose.appendix_text(study, further.see, bibliography), *further.inputs()]
         texts |= {f"{stem}.tex": text for stem, text in (main.texts | further.texts).items()}
         pdfs, earlier = pdfs | main.pdfs | further.pdfs, study
+    boards = gathered.boards_behind(run for table in tables for run in table.runs)
+    appendix += [prose.quoted_caveats(board.title, board.caveats) for board in boards if board.caveats]
     texts["experiments.tex"], texts["appendix.tex"] = ("\n\n".join(parts) + "\n" for parts in (section, appendix))
     texts["references.bib"] = str(bibliography)
     page = "twocolumn" if choices.columns == 2 else "onecolumn"
@@ -132,25 +139,38 @@ def write_paper(tables: Sequence[Table], out: Path, choices: Choices, boards: Ma
     return out / "main.tex"
 
 
-def _study(table: Table, names: Names, choices: Choices, boards: Mapping[str, str], unused: int) -> Study:
+def _study(table: Table, names: Names, choices: Choices, gathered: Gathered, unused: int) -> Study:
     """Every metric that was asked for has its table in the main text. Of the defaults, the first has."""
     has_images = table.protocol.track != "tabular"
-    keys = choices.metrics or (IMAGE_METRICS if has_images else DEFAULT_METRICS)
-    metrics = with_partners(table, [*map(find_metric, keys)])
-    if choices.metrics and (lacking := [metric.key for metric in metrics if not is_measured(table, metric)]):
-        raise InputError(f"no run of the table “{captions.heading(table)}” has {lacking[0]}; leave it out of --metric.")
+    metrics = _metrics(table, choices.metrics, IMAGE_METRICS if has_images else DEFAULT_METRICS)
     return Study(
         table=table,
         ours=next((row for row in table.rows if row.label.lower() == (choices.ours or "").lower()), None),
-        metrics=[metric for metric in metrics if is_measured(table, metric)],
+        metrics=metrics,
         main_metrics=len(metrics) if choices.metrics else 1,
         names=names,
         percent=has_images if choices.percent is None else choices.percent,
         width=PAGE_WIDTHS[choices.columns],
         all_rivals=choices.all_rivals,
-        boards=boards,
+        boards=gathered.boards,
+        has_caveats=any(board.caveats for board in gathered.boards_behind(table.runs)),
         unused=unused,
     )
+
+
+def _metrics(table: Table, asked: Sequence[str], defaults: Sequence[str]) -> list[Metric]:
+    """Unless it is asked for, a metric is left out where two calibrations would decide who wins."""
+    metrics = with_partners(table, [*map(find_metric, asked or defaults)])
+    if asked and (lacking := [metric.key for metric in metrics if not is_measured(table, metric)]):
+        raise InputError(f"no run of the table “{captions.heading(table)}” has {lacking[0]}; leave it out of --metric.")
+    wanted = {find_metric(key).key for key in asked}
+    if unfair := [metric.key for metric in metrics if metric.key not in wanted and mixes_calibrations(table, metric)]:
+        logger.warning(
+            "The section leaves out %s, since only some runs have the calibration of pmlbench 0.1; "
+            "to compare them, run the rivals yourself.",
+            listed(unfair),
+        )
+    return [metric for metric in metrics if is_measured(table, metric) and metric.key not in unfair]
 
 
 def _data_of(study: Study) -> object:
