@@ -22,7 +22,7 @@ from pmlbench.registry import list_methods, methods
 from pmlbench.report.board import grouped
 from pmlbench.runner import plan
 from pmlbench.runner.job import Job
-from pmlbench.runner.recorded import check_inputs, found_here
+from pmlbench.runner.recorded import checked_inputs, copies_of, found_here
 from pmlbench.runner.source_code import is_built_in
 from pmlbench.runner.suite import Suite
 from pmlbench.runner.variants import DEEP, budget, configurations
@@ -188,7 +188,10 @@ def _columns(entries: Sequence[Entry]) -> list[Column]:
 
 
 def _goes_by(column: Column, name: str) -> bool:
-    path, known = Path(name.lower()), {column.spec.problem.dataset.lower(), column.name.lower()}
+    path, known = (
+        Path(name.lower()),
+        {column.spec.problem.dataset.lower(), column.name.lower(), *copies_of(column.origin.data)},
+    )
     return bool(known & {name.lower(), path.name, path.stem, "/".join(path.parts[-2:])})
 
 
@@ -219,7 +222,7 @@ def _located(suite: Suite, column: Column, loader: Loader) -> DataRef:
     options = replace(ref.options, table=table, skip_broken=ref.options.skip_broken or suite.skip_broken)
     backbone = ref.backbone and (suite.backbone or ref.backbone)
     ref = ref.model_copy(update={"dataset": column.name, "options": options, "backbone": backbone})
-    check_inputs(ref, spec, loader)
+    ref = checked_inputs(ref, spec, loader)
     if (spec.problem.groups or "group" in given) and loader.dataset(ref).groups_digest != spec.problem.groups:
         raise InputError(f"{column.name} has other groups of rows here than on the board; leave out --group.")
     return ref

@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from pmlbench.data.sources import DerivedSource, sources
 from pmlbench.digests import digest_file
 from pmlbench.errors import InputError
 from pmlbench.method import settable_keys
@@ -110,14 +112,31 @@ def found_here(published: DataRef, spec: Spec, root: Path | None, encoder: str |
     return published.by_name(spec.problem.dataset, root).model_copy(update={"text_encoder": encoder})
 
 
-def check_inputs(ref: DataRef, spec: Spec, loader: Loader) -> None:
-    protocol = spec.protocol
-    if loader.dataset(ref).digest != spec.problem.digest:
-        raise InputError(
-            f"{ref.dataset} holds other data here than it did for the runs; give their files with --data-root."
-        )
+def checked_inputs(ref: DataRef, spec: Spec, loader: Loader) -> DataRef:
+    """Return the reference that leads to a run's own data and weights here."""
+    ref, protocol = _with_same_data(ref, spec, loader), spec.protocol
     if protocol.weights and loader.backbone(ref, protocol.image_size).digest != protocol.weights:
         raise InputError(f"{protocol.backbone} has other weights here than it had for the runs.")
+    return ref
+
+
+def copies_of(ref: DataRef) -> list[str]:
+    """Name the data sets that are this one in another form, such as resized. Runs may have used one under its name."""
+    source, every = ref.source(), map(sources.get, sources.names())
+    derived = [one for one in every if issubclass(one, DerivedSource) and one.origin is source]
+    return [one.name for one in derived if issubclass(one, one.origin)]
+
+
+def _with_same_data(ref: DataRef, spec: Spec, loader: Loader) -> DataRef:
+    copies = copies_of(ref)
+    for one in (ref, *(ref.model_copy(update={"dataset": name}) for name in copies)):
+        with suppress(InputError):
+            if loader.dataset(one).digest == spec.problem.digest:
+                return one
+    loader.dataset(ref)  # if it cannot be read, its own error says more
+    cure = "".join(f"run `pmlbench datasets download {name}`, or " for name in copies)
+    cure += "give their files with --data-root"
+    raise InputError(f"{ref.dataset} holds other data here than it did for the runs; {cure}.")
 
 
 def _encoder_folder(identity: str, places: list[Path], root: Path | None) -> str | None:

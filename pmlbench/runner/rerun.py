@@ -19,7 +19,7 @@ from pmlbench.runner import plugins
 from pmlbench.runner.execute import attempt
 from pmlbench.runner.job import Execution, Job
 from pmlbench.runner.plan import size_of
-from pmlbench.runner.recorded import check_inputs, found_here, recorded_settings
+from pmlbench.runner.recorded import checked_inputs, found_here, recorded_settings
 from pmlbench.runner.source_code import is_built_in, source_digest
 from pmlbench.store.folder import Store
 from pmlbench.store.record import Record
@@ -110,8 +110,7 @@ def _job(record: Record, options: RerunOptions, loader: Loader, refused: dict[st
     if inputs in refused:
         raise InputError(refused[inputs])
     try:
-        data = found_here(origin.data, spec, options.data_root)
-        check_inputs(data, spec, loader)
+        data = checked_inputs(found_here(origin.data, spec, options.data_root), spec, loader)
     except InputError as error:
         refused[inputs] = str(error)
         raise

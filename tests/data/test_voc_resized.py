@@ -10,7 +10,12 @@ from PIL import Image
 
 from pmlbench.data.sources import DataOptions, load_dataset, sources
 from pmlbench.errors import InputError
+from pmlbench.problem.loader import Loader
+from pmlbench.runner.joining import Board
+from pmlbench.runner.suite import load_suite
 from pmlbench.store.folder import Store
+
+from builders import changed, record, with_origin
 
 BOARDS = Path(__file__).parents[2] / "leaderboard"
 VOC = sys.modules[sources.get("voc2007").__module__]
@@ -92,3 +97,18 @@ def test_the_official_images_are_fetched_first_where_they_are_lacking(download):
 
     assert result.status == 2
     assert "/voc2007/VOCtrainval_06-Nov-2007.tar" in result.err
+
+
+@pytest.mark.parametrize("part", [(), ("--dataset", "voc2007-224")])
+def test_a_board_that_called_the_copy_voc2007_is_joined_from_beside_the_official_images(cli, download, part):
+    copy = load_dataset("voc2007", DataOptions(root=Path("expected")))
+    run = changed(record("ridge", 50, dataset="voc2007", noise="none"), "problem", digest=copy.digest)
+    run = changed(run, "protocol", track="frozen", backbone="random-patches", image_size=16, grid=1, scaling=None)
+    Store("board").bundle([with_origin(run, "--dataset=voc2007", "--backbone=random-patches")])
+
+    refused = cli("run", "--join", "board", "--method", "prior", *part)
+    download()
+    (job,) = Board(load_suite(method="prior", dataset=part[1:]), Path("board")).plan(Loader())
+
+    assert (refused.status, "datasets download voc2007-224" in refused.err) == (2, True)
+    assert (job.data.dataset, job.spec.problem) == ("voc2007-224", run.spec.problem)

@@ -70,6 +70,7 @@ def stand_ins(monkeypatch, run):
 
     monkeypatch.setattr(Loader, "dataset", lambda *_: data)
     monkeypatch.setattr(Loader, "backbone", backbone)
+    monkeypatch.setattr("pmlbench.runner.setting._feature_precision", lambda *_: "float32")  # it reads the images
 
 
 @pytest.mark.parametrize("board", BOARDS, ids=lambda path: path.name)
