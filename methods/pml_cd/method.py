@@ -26,7 +26,7 @@ SHIPPED = Path(__file__).parent / "weights"
 # What each pair of calibrators learnt from, and its files' suffix.
 SHIPPED_SETS = {"voc2007": "", "voc2007-dinov2": "-dinov2", "tables": "-tables"}
 # The second phase must lower all logits, and mAP dips meanwhile. With the shared settings a decoder stops in that dip.
-FROZEN_DECODER = {"lr": 1e-3, "feature_dropout": 0.5, "ema": 0.9, "patience": 6}
+FROZEN_DECODER = {"lr": 3e-3, "feature_dropout": 0.3, "ema": 0.9, "patience": 6}
 TRUSTED_WEIGHT = 0.5  # ours: the stretch leaves this weight as it is
 SILENT = 0.05  # ours: a class none of whose candidates weighs more than this sees only negatives
 _CLIP = 1e-6

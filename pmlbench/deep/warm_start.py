@@ -21,7 +21,7 @@ from torch import nn
 
 from pmlbench.arrays import Floats
 from pmlbench.blocks.design import Design
-from pmlbench.blocks.heads import EncoderAndHead, LinearHead, Output
+from pmlbench.blocks.heads import DecoderHead, EncoderAndHead, GroupDecoderHead, LinearHead, Output
 from pmlbench.blocks.least_squares import LeastSquares
 from pmlbench.blocks.losses import weighted_bce
 from pmlbench.blocks.seeding import seeded
@@ -38,6 +38,7 @@ _GRID = 3  # tokens a side that are kept in memory; a head takes any number
 _BLOCK_ROWS = 4096
 # Of a head with no closed form. The rate was chosen on VOC's training images.
 _STEPS, _BATCH_SIZE, _RATE = 600, 32, 1e-3
+_SPREAD, _RESCALED_RATE, _LEAST_SCALE = 2.0, 3e-3, 1e-3  # for logits that are rescaled
 _LEAST_SHARE = 0.01  # a label that is never or always a candidate has no log-odds
 
 
@@ -102,7 +103,8 @@ def _start_head(
 
     tokens = encode(inputs)
     if not has_twin:
-        fit_head(model.head, tokens, task.candidates.to(device), generator, task.groups)
+        rescales = inputs.track == "frozen" and method.settings_.feature_length is not None  # as the features are
+        fit_head(model.head, tokens, task.candidates.to(device), generator, task.groups, rescales=rescales)
         return
     try:
         model.head.load_state_dict(_twins_head(method, task, tokens, _TokenMonitor(monitor, encode)).state_dict())
@@ -138,20 +140,45 @@ def _twins_head(method: Trainable, task: Task, tokens: torch.Tensor, monitor: Mo
 
 
 def fit_head(
-    head: nn.Module, tokens: torch.Tensor, candidates: torch.Tensor, generator: np.random.Generator, groups: Any = None
+    head: nn.Module,
+    tokens: torch.Tensor,
+    candidates: torch.Tensor,
+    generator: np.random.Generator,
+    groups: Any = None,
+    *,
+    rescales: bool = False,
 ) -> None:
+    """Make the head give ridge's probabilities.
+
+    Under heavy noise those hardly vary, and a decoder's own noise hides them. So with `rescales`, a built-in decoder
+    learns the logits at a fixed spread and with no dropout, and its last layer then takes them back to their own.
+    """
     features = tokens.mean(dim=1, dtype=torch.float32)
     weight, bias = ridge_logits(features, candidates.cpu(), groups)
     if type(head) is LinearHead:
         head.linear.load_state_dict({"weight": weight, "bias": bias})
         return
-    device, targets = candidates.device, (features @ weight.T + bias).sigmoid()
-    optimizer = build_optimizer("adam", [item for item in head.train().parameters() if item.requires_grad], _RATE, 0)
-    steps = min(_STEPS, len(tokens))  # a small set needs fewer
+    logits = (features @ weight.T + bias).to(candidates.device)  # [n, C]
+    if not rescales or not (type(head) is DecoderHead or type(head) is GroupDecoderHead):
+        _imitate(head.train(), tokens, logits, _RATE, generator)
+        return
+    centred = logits - (mean := logits.mean(dim=0))
+    scale = (centred.square().mean().sqrt() / _SPREAD).clamp(min=_LEAST_SCALE)
+    _imitate(head.eval(), tokens, centred / scale, _RESCALED_RATE, generator)
+    with torch.no_grad():
+        head.train().weight.mul_(scale)
+        head.bias.mul_(scale).add_(mean)
+
+
+def _imitate(
+    head: nn.Module, tokens: torch.Tensor, logits: torch.Tensor, rate: float, generator: np.random.Generator
+) -> None:
+    optimizer = build_optimizer("adam", [item for item in head.parameters() if item.requires_grad], rate, 0)
+    steps, targets = min(_STEPS, len(tokens)), logits.sigmoid()  # a small set needs fewer steps
     for step in range(steps):
         rows = generator.integers(len(tokens), size=_BATCH_SIZE)
-        optimizer.param_groups[0]["lr"] = _RATE * rate_factor("one-cycle", step / steps)
-        weighted_bce(head(tokens[rows].to(device).float()).logits, targets[rows].to(device)).backward()
+        optimizer.param_groups[0]["lr"] = rate * rate_factor("one-cycle", step / steps)
+        weighted_bce(head(tokens[rows].to(targets.device).float()).logits, targets[rows]).backward()
         optimizer.step()
         optimizer.zero_grad()
 

@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge
 
 import pmlbench
 from pmlbench.authoring.conformance import Recorder
-from pmlbench.blocks.heads import DecoderHead, EncoderAndHead
+from pmlbench.blocks.heads import DecoderHead, EncoderAndHead, GroupDecoderHead
 from pmlbench.deep.backbones import Backbone, RandomPatches
 from pmlbench.deep.checkpoints import unpack
 from pmlbench.deep.inputs import ImageRows
@@ -107,6 +107,21 @@ def test_a_decoder_is_trained_to_the_same_start(features, candidates):
 
     weight, bias = ridge_logits(rows, targets)
     assert (head.eval()(rows[:, None]).logits.sigmoid() - (rows @ weight.T + bias).sigmoid()).abs().mean() < 0.04
+
+
+@pytest.mark.parametrize("kind", [DecoderHead, GroupDecoderHead])
+def test_a_rescaled_start_reaches_ridges_logits_where_heavy_noise_has_flattened_them(kind):
+    torch.manual_seed(0)
+    rows = torch.randn(300, 16)
+    targets = ((rows[:, :12] > 1.5) | (torch.rand(300, 12) < 0.8)).float()
+    weight, bias = ridge_logits(rows, targets)
+    expected = rows @ weight.T + bias
+
+    def error(rescales):
+        fit_head(head := kind(16, 12, 32, 32), rows[:, None], targets, np.random.default_rng(0), rescales=rescales)
+        return (head.eval()(rows[:, None]).logits - expected).norm() / (expected - expected.mean(dim=0)).norm()
+
+    assert error(True) < 0.3 < error(False)
 
 
 def test_the_start_leaves_the_backbone_alone_and_may_be_selected(images, candidates):
