@@ -111,13 +111,15 @@ def job(root: str, name: str) -> dict[str, float]:
         }
 
     samples, doubtful = [*map(of_sample, range(SAMPLES))], owner.most_doubtful(theirs)
+    first = pmlbench.create("pml-em", standardize=False, random_state=0)
     return {
         "audit: AP": ranking(labels, candidates, judged.fit.posteriors.numpy()),
         "cleanlab: AP": ranking(labels, candidates, theirs),
         **of_copy("given", candidates),
         **of_copy("doubtful", np.where(doubtful, labels, candidates)),
         **{key: np.mean([one[key] for one in samples]) for key in samples[0]},
-        "fit: mAP": score(plain.method),
+        "pml-verdict, no verdicts: mAP": score(plain.method),
+        "pml-em: mAP": score(first.fit(features, candidates, groups=groups)),
     }
 
 

@@ -58,7 +58,7 @@ def audit_files(
     reviews = read_reviews(reviewed, data, seed, has_threshold=threshold is not None)
     method = method or default_method(has_sample=reviews.sample.size > 0, has_settings=bool(suite.overrides))
     config, *_ = configurations(suite.with_flags(method=[method]), suite.dataset[0])
-    judge = judge_named(method, seed, on_data(config, ref).sized | config.fixed)  # before any features are extracted
+    judge = judge_named(method, seed, on_data(config, ref, data).sized | config.fixed)  # before features are made
     out = OutputFolder(stem.parent, f"{stem.name}.audit", backups=reviews.paths)
     own_sample, cleaned = Path(f"{stem}{endings.SAMPLE}"), f"{stem.name}{endings.CLEANED}"
     is_filled_in = own_sample.exists() and any(map(own_sample.samefile, reviews.paths))  # it then stays as it is

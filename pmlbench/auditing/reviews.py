@@ -49,7 +49,8 @@ def read_reviews(paths: Sequence[Path], data: Dataset, seed: int, *, has_thresho
         review = _Review(path, data)
         if has_threshold is not None and review.disagrees_with_kept(has_threshold):
             logger.warning("%s: %s", path, _KEPT_IS_NOT_READ)
-        own = review.verdicts()
+        if not (own := review.verdicts()):
+            logger.warning('%s holds no verdict; write true or false in its "verdict" column.', path)
         if corrected := sum(verdicts[pair] == 1 - verdict for pair, verdict in own.items()):
             logger.info("%s corrects %s of an earlier file.", path, counted(corrected, "verdict"))
         for pair, verdict in own.items():

@@ -83,10 +83,10 @@ class Sample:
         Those must have been chosen without their own verdicts.
         """
         chosen, truth = (self.candidates if among is None else among)[self.rows] == 1, self._truth_of_rows
-        counts = ((chosen & kind).sum(axis=1) for kind in (truth == 0, truth == 1, np.isnan(truth)))
-        return share(*counts, factor=self._unseen)
+        false, true, blank = ((chosen & kind).sum(axis=1) for kind in (truth == 0, truth == 1, np.isnan(truth)))
+        return share(false, true, blank, factor=self._unseen)
 
     @cached_property
     def _unseen(self) -> float:
-        is_tagged = self.candidates.any(axis=1)
+        is_tagged = self.candidates.sum(axis=1) > 0
         return float(1 - is_tagged[self.rows].sum() / max(is_tagged.sum(), 1))

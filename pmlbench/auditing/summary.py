@@ -90,7 +90,7 @@ class Summary:
             sentences.append(f"The copy fixes {fixed} false tags, and loses {lost} true ones.")
         elif figures.removed_unreviewed:
             sentences.append("No verdict of the sample says how many true tags the copy loses.")
-        elif sample.size and self.findings.threshold is None:
+        elif 0 < sample.size < figures.candidates and self.findings.threshold is None:
             sentences.append("The sample does not show that unreviewed tags can be removed safely.")
         if figures.added:
             sentences.append(f"Your verdicts add {counted(figures.added, 'label')}.")
@@ -125,7 +125,7 @@ class Summary:
             except (OSError, ValidationError, ValueError, zlib.error):
                 continue
             if figures.candidates_digest == self.figures.candidates_digest:
-                return figures, np.unpackbits(bits, count=cleaned.size).reshape(cleaned.shape)
+                return figures, np.unpackbits(bits, count=cleaned.size).reshape(cleaned.shape).astype(np.int32)
         return None
 
 
@@ -141,7 +141,7 @@ def basis(sample: Sample) -> str:
     return f"a random sample of {counted(sample.size, 'verdict')} (95% intervals{skipped})"
 
 
-def _fields(name: str, estimate: Estimate, digits: int = 6) -> dict[str, Any]:
+def _fields(name: str, estimate: Estimate, digits: int = 15) -> dict[str, Any]:
     values = [None if isnan(estimate.value) else round(part, digits) for part in estimate]
     return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
 

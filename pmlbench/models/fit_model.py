@@ -7,6 +7,7 @@ from typing import Any
 
 from pmlbench.blocks.devices import choose_device
 from pmlbench.blocks.seeding import seeded
+from pmlbench.data.dataset import Dataset
 from pmlbench.data.table import Schema
 from pmlbench.data.texts import Texts
 from pmlbench.errors import InputError
@@ -27,6 +28,7 @@ from pmlbench.protocol.splits import Split
 from pmlbench.protocol.text_features import SentenceEncoder
 from pmlbench.registry import create
 from pmlbench.runner import run_suite, setting
+from pmlbench.runner.plan import size_of
 from pmlbench.runner.suite import Suite
 from pmlbench.runner.variants import Configuration, configurations, resolved
 from pmlbench.text import counted, numbered
@@ -45,7 +47,7 @@ class Training:
         run_suite.begin(suite)
         config, self._loader = _only_method(suite), Loader()
         ref, self.data = setting.load(suite, suite.dataset[0], self._loader)
-        self._config = on_data(config, ref)
+        self._config = on_data(config, ref, self.data)
         refuse_to_replace([out], self.data.files)
         if out.exists() and not is_model(out):  # many other programs write a model.safetensors
             refuse_to_lose([out])
@@ -55,7 +57,7 @@ class Training:
 
     def use(self, suite: Suite) -> None:
         """Change to another suite's method, with the data that is already loaded."""
-        self._config = on_data(_only_method(suite), self._ref)
+        self._config = on_data(_only_method(suite), self._ref, self.data)
 
     def new_method(self) -> Method:
         given = self._config.given(self._protocol.track)
@@ -94,10 +96,10 @@ def _only_method(suite: Suite) -> Configuration:
     return config
 
 
-def on_data(config: Configuration, ref: DataRef) -> Configuration:
-    """As in a run, a named data set is kept from what the method has learnt on that set's family."""
-    source = ref.source()
-    return replace(config, sized=config.method.family_settings(source.family or source.name)) if source else config
+def on_data(config: Configuration, ref: DataRef, data: Dataset) -> Configuration:
+    """Add the settings that a run would get for the size of the data and, if it is a named set, for its family."""
+    family = (source.family or source.name) if (source := ref.source()) else ""
+    return replace(config, sized=config.method.size_settings(*size_of(data)) | config.method.family_settings(family))
 
 
 def fit_model(suite: Suite, seed: int, out: Path, *, calibrated: bool = False) -> Model:

@@ -63,7 +63,7 @@ def check_revision(name: str, revision: str | None) -> None:
     """Refuse a `name` that cannot give this revision. The hub keeps a published model's earlier ones."""
     is_folder, cure = Path(name).is_dir(), "with --text-features, or with text_features= in Python"
     digests = (_digest(Path(name), names) for names in (_OF_A_MODEL, _BUT_THE_CARD))
-    if is_of_folder(revision) and (not is_folder or revision not in digests):
+    if revision and is_of_folder(revision) and (not is_folder or revision not in digests):
         fault = "has other files than it had for the training" if is_folder else "is no folder here"
         raise InputError(f"the text encoder {name} {fault}; give the folder that was trained with ({revision}) {cure}.")
     if revision and not is_of_folder(revision) and is_folder:
