@@ -62,6 +62,15 @@ class UNM(pmlbench.DeepMethod):
     cycles: Count = 2  # of the learning rate, each of three epochs
     noisy_fraction: Fraction = 0.5  # f: the share of candidates that is relabelled
 
+    def defaults(self, track: Track) -> dict[str, Any]:
+        # Chosen on the development sets.
+        return super().defaults(track) | ({"feature_dropout": 0.5} if track == "tabular" else {})
+
+    @classmethod
+    def size_settings(cls, rows: int, features: int) -> dict[str, Any]:
+        shared = super().size_settings(rows, features)
+        return shared | {"lr": shared["lr"] / 2} if "lr" in shared else shared  # as the development texts chose
+
     def resolve(self, track: Track) -> dict[str, Any]:
         settings = super().resolve(track)
         return settings if settings["head"] == "decoder" else settings | {"alignment": 0.0}

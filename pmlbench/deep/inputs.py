@@ -140,8 +140,10 @@ class SparseRows(FeatureRows):
             # Complex numbers pair each value with its neighbour's, wherever one of them is not zero.
             values = values + 1j * self.array[np.roll(self.rows, 1)]
             is_dropped = generator.random(values.nnz) < dropout
-            values.data = values.data.view(np.float32)[np.arange(0, 2 * values.nnz, 2) + is_dropped]
-            values.eliminate_zeros()
+            chosen = values.data.view(np.float32).take(np.arange(0, 2 * values.nnz, 2) + is_dropped)
+            kept = np.flatnonzero(chosen != 0)  # several times as fast as `eliminate_zeros`
+            starts = kept.searchsorted(values.indptr).astype(values.indices.dtype)
+            values = csr_array((chosen.take(kept), values.indices.take(kept), starts), values.shape)
         return SparseBatch(values) if device.type == "cpu" else dense_on(device, values)
 
     def _moments(self) -> tuple[torch.Tensor, torch.Tensor]:

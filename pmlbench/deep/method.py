@@ -215,7 +215,6 @@ class DeepMethod(Method):
         frozen, tuned = self.defaults("frozen"), self.defaults("finetune")
         settings |= {key: one for key, one in frozen.items() if one != tuned.get(key) or key in _OF_THE_HEAD_ALONE}
         settings |= {"warm_start": True, "head_lr": settings["lr"], "standardize": False, "compile": False}
-        settings["feature_length"] = None
         return type(self)(**settings)
 
     def resolve(self, track: Track) -> dict[str, Any]:

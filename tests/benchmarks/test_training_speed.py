@@ -66,9 +66,10 @@ class NoValidation(Monitor):
         return 0.0
 
 
-def second_phase(inputs, precision):
+def second_phase(inputs, precision, **network):
     """Return PML-CD's own loop, ready for epochs of disambiguation."""
-    method = pmlbench.create("pml-cd", precision=precision, freeze_batch_norm=False)  # as the baseline trains
+    as_baseline = {"freeze_batch_norm": False, "batch_size": BATCH_SIZE, **network}
+    method = pmlbench.create("pml-cd", precision=precision, **as_baseline)
     method.history_ = []
     stepper = prepare(method, inputs, offered(len(inputs)), DEVICE, 0)
     loop = Loop(stepper, NoValidation(), 0)
@@ -133,7 +134,7 @@ def test_the_training_pass_against_bare_passes(compare, photos, backbone, precis
 @in_both_precisions
 def test_a_frozen_epoch(compare, precision):
     tokens = np.random.default_rng(0).random((1024, 9, 2048), np.float32)
-    loop, _ = second_phase(TokenRows(tokens.astype(np.float16)), precision)
+    loop, _ = second_phase(TokenRows(tokens.astype(np.float16)), precision, width=256, hidden=512, feature_length=None)
     rows = TensorDataset(torch.tensor(tokens), torch.arange(len(tokens)))
     loaders = DataLoader(rows, BATCH_SIZE, shuffle=True), DataLoader(rows, BATCH_SIZE)
     plain = PlainTrainer(PlainHead(2048, CLASSES, 256, 512), torch.tensor(offered(1024)).float(), *loaders, DEVICE)

@@ -26,7 +26,7 @@ def test_the_batch_the_patience_and_the_hidden_layer_go_by_size(name, size, expe
     assert (settings["batch_size"], settings["patience"], settings["table_units"]) == expected
 
 
-@pytest.mark.parametrize(("name", "expected"), [("bce", {"lr": 3e-3}), ("unm", {"lr": 1e-3}), ("pml-md", {})])
+@pytest.mark.parametrize(("name", "expected"), [("bce", {"lr": 3e-3}), ("pml-cd", {"lr": 1e-3}), ("pml-md", {})])
 def test_a_wide_table_changes_only_the_shared_learning_rate(name, expected):
     method = pmlbench.create(name)
 
