@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit, log_expit
+from scipy.stats import ks_2samp
 
 from pmlbench.arrays import Binary, Floats, Indices
 from pmlbench.protocol.checking import unseen
@@ -17,6 +18,7 @@ from pmlbench.protocol.posthoc import Calibration, Standardized, fit_to_truth, f
 # Of the regression's bias and slope, chosen on the development sets and the six oldest real ones. A term for the
 # number of a row's candidates changed nothing there.
 _BIAS, _SLOPE = Prior(0, 3, spread=1), Prior(0.7, 0.5)
+_MEMORISED_LEVEL = 0.001  # strict, since the candidates of one row are not independent
 
 
 def calibrate_by_verdicts(
@@ -25,7 +27,7 @@ def calibrate_by_verdicts(
     """Return the map for the scores of held-out rows [n, C], or None if their own `probabilities` are as good.
 
     `truth` is 1 or 0 for a checked candidate, and NaN elsewhere. `seen` lists the checked rows if the method has
-    learnt from them. Its scores of those are too good, and are not used.
+    learnt from them. Its scores of those may be too good, so the map is not fitted to them.
     """
     chances = stand_in_truth(scores, candidates, truth, seen is not None)
     rows = slice(None) if seen is None else unseen(np.arange(len(scores)), seen)
@@ -45,11 +47,17 @@ def stand_in_truth(scores: Floats, candidates: Binary, truth: Floats, seen: bool
     standard = Standardized(scores).scores[rows, labels]
     terms = np.column_stack([np.ones(len(rows)), standard - standard[~known].mean()])  # [candidates, 2]
     given, slope = terms[known], _SLOPE
-    if seen:  # the slope stays at its prior, and other candidates' scores stand in for theirs while the bias is fitted
+    if seen and _are_memorised(standard[known], standard[~known]):
+        # The slope stays at its prior, and other candidates' scores stand in for theirs while the bias is fitted.
         given[:, 1], slope = np.resize(terms[~known, 1], len(given)), Prior(_SLOPE.mean, 0)
     weights = _regression(given, labels[known], verdicts[known], [_BIAS, slope], candidates.shape[1])
     chances[rows, labels] = np.where(known, verdicts, expit((terms * weights[labels]).sum(axis=1)))
     return chances
+
+
+def _are_memorised(checked: Floats, others: Floats) -> bool:
+    """The checked candidates are a random draw, so their scores are like the others' unless a fit has moved them."""
+    return bool(ks_2samp(checked, others, method="asymp").pvalue < _MEMORISED_LEVEL)
 
 
 def _regression(terms: Floats, labels: Indices, verdicts: Floats, priors: list[Prior], count: int) -> Floats:

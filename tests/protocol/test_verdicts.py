@@ -207,6 +207,18 @@ def test_a_method_that_memorises_its_verdicts_cannot_spoil_its_calibration(real_
     assert np.abs(wary(scores) - chances).mean() < 0.03 < np.abs(naive(scores) - chances).mean()
 
 
+def test_a_strong_method_that_has_seen_its_verdicts_without_memorising_them_loses_nothing():
+    draws = np.random.default_rng(0)
+    scores = 6 * draws.normal(size=(3000, 6)) - 5
+    labels = (draws.random(scores.shape) < expit(scores)).astype(int)
+    candidates = labels | (draws.random(scores.shape) < 0.4)
+    rows, truth = checked_truth(candidates, labels, 200)
+
+    wary, naive = (calibrate_by_verdicts(scores, candidates, truth, seen=seen) for seen in (rows, None))
+
+    assert np.abs(wary(scores) - expit(scores)).mean() < np.abs(naive(scores) - expit(scores)).mean() + 0.01
+
+
 def test_a_budget_beyond_the_validation_candidates_checks_them_all_and_says_so(table_file, fits, labels, caplog):
     frame = pmlbench.run(dataset=table_file, method="asking", verdicts=1000, **ONE)
 
