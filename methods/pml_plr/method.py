@@ -91,9 +91,7 @@ class PMLPLR(DistanceMethod):
     free_intercept: bool = True  # else the intercept is penalised like a weight
     max_iter: Count = 40
     scale: Scale = "none"  # "minmax" gives each feature a training range of 2, in place of standardize
-    solver: Literal["by-size", "exact"] = (
-        "by-size"  # "by-size" estimates the cross-validation if there are many anchors
-    )
+    solver: Literal["by-size", "exact"] = "by-size"  # "by-size" estimates the cross-validation for many anchors
 
     @classmethod
     def size_settings(cls, rows: int, features: int) -> dict[str, Any]:
