@@ -39,7 +39,7 @@ IMAGES: dict[str, dict[str, Any]] = {"dev-voc": {"track": "frozen", "backbone": 
 MERGED = {"tagged images": "VOC2007"}  # they share images and truth
 SEEDS = [10, 11]  # no board has them
 PENALTY = 0.02  # on the weights of standardised descriptions, beside the mean log-loss
-FOLDS, VERDICTS, DRAWS = 5, 200, 2
+FOLDS, VERDICTS = 5, 200
 
 
 @dataclass(frozen=True)
@@ -137,16 +137,16 @@ def scores(every: Sequence[Lesson], without: str) -> Iterator[dict[str, Any]]:
             Calibrator(one.candidates, one.descriptions[:, kept], priors[one.family], spreads),
             one.features.shape[0],
         )
-        for draw in ([] if without.endswith(" term") else [None]) + list(range(DRAWS)):
+        for budget in [VERDICTS] if without.endswith(" term") else [0, VERDICTS]:
             truth = np.full(one.labels.shape, np.nan)
-            if draw is not None:
-                rows, found = draw_verdicts(one.candidates[fitted:], one.labels[fitted:], VERDICTS, draw)
+            if budget:
+                rows, found = draw_verdicts(one.candidates[fitted:], one.labels[fitted:], budget, 0)
                 truth[fitted + rows] = found
             method: Any = pmlbench.create("pml-verdict", standardize=False, **settings)
             method.fit(one.features, one.candidates[:fitted], posteriors=calibrator.posteriors(truth)[:fitted])
             yield {
                 "without": without,
-                "verdicts": 0 if draw is None else VERDICTS,
+                "verdicts": budget,
                 "map": 100 * method.score(*one.scored),
             }
 

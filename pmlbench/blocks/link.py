@@ -105,7 +105,7 @@ class Link(nn.Module):
         def objective(values: Floats) -> tuple[float, Floats]:
             assign(values)
             value, gradients = self._log_likelihood(columns, likelihood)
-            return (values @ values / 2 - value) / len(scores), (values - np.hstack(gradients)) / len(scores)
+            return float(values @ values / 2 - value) / len(scores), (values - np.hstack(gradients)) / len(scores)
 
         options = {"maxiter": _ITERATIONS, "maxcor": _ITERATIONS, "ftol": _SETTLED, "gtol": 0}
         assign(minimize(objective, np.hstack(parameters), jac=True, method="L-BFGS-B", options=options).x)
