@@ -105,9 +105,9 @@ def places_on_classic() -> str:
     )
 
 
-def alternatives(track: str) -> str:
+def on_tables() -> str:
     """Return each method's mean mAP with its defaults, and what each alternative adds to that."""
-    ours = runs("studies/defaults").query("track == @track")
+    ours = runs("studies/defaults").query("noise != 'given'")
     means, rows = 100 * ours.groupby(["variant_method", "method"])["map"].mean(), []
     for name in means.index.unique("variant_method"):
         gains = (means[name].drop(name) - means[name, name]).items()
@@ -116,12 +116,10 @@ def alternatives(track: str) -> str:
     return table(["method", "mAP", "what an alternative adds"], rows)
 
 
-def on_tables() -> str:
-    return alternatives("tabular")
-
-
-def on_frozen_features() -> str:
-    return alternatives("frozen")
+def on_texts() -> str:
+    means = 100 * runs("studies/defaults").query("noise == 'given'").pivot_table("map", "method", "dataset")
+    rows = [[f"`{name}`", *(f"{value:.1f}" for value in row)] for name, row in means.iterrows()]
+    return table(["method", *(f"`{name}`" for name in means)], rows)
 
 
 def calibrators() -> str:
@@ -140,7 +138,7 @@ def calibrators() -> str:
 
 PAGES: dict[Path, list[Callable[[], str]]] = {
     STUDIES / "reproduction" / "README.md": [beside_the_paper, leads, parts, transfer, tuning, selection],
-    STUDIES / "defaults" / "README.md": [on_tables, on_frozen_features],
+    STUDIES / "defaults" / "README.md": [on_tables, on_texts],
     STUDIES / "calibrator" / "README.md": [calibrators],
     STUDIES / "pml-em2" / "README.md": [places_on_classic],
 }

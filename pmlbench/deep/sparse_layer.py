@@ -31,8 +31,8 @@ def in_form_of(model: nn.Module, values: torch.Tensor | SparseBatch) -> torch.Te
     if getattr(model, "takes_sparse_batches", False):
         return values
     if isinstance(values, SparseBatch) and type(model) is EncoderAndHead and type(model.encoder) is nn.Sequential:
-        kinds = [type(part) for part in model.encoder.modules()][1:4]
-        if kinds in ([first, FeatureTokenizer, SparseLinear] for first in (nn.Identity, Standardizer)):
+        kinds: list[type] = [type(part) for part in model.encoder.modules()][1:4]
+        if kinds[1:] == [FeatureTokenizer, SparseLinear] and kinds[0] in (nn.Identity, Standardizer):
             return values
     return as_tensor(values)
 
