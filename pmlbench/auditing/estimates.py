@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pmlbench.arrays import Floats
+from pmlbench.arrays import Floats, Indices
 
 Z = 1.96
 # Folds teach each other's models, so cross-validation varies more than independent rows do (Bates, Hastie and
@@ -52,15 +52,22 @@ class Quality(NamedTuple):
     f1: Estimate
 
 
-def quality(predicted: Any, truth: Floats) -> Quality:
-    """Estimate it from random rows' cross-validated labels [m, C] and their `truth`: 1, 0, or NaN if skipped."""
+def quality(predicted: Any, truth: Floats, groups: Indices) -> Quality:
+    """Estimate it from random rows' cross-validated labels [m, C] and their `truth`: 1, 0, or NaN if skipped.
+
+    New rows come from new groups, so the rows of one of the `groups` [m] are a single draw.
+    """
+
+    def counts(pairs: Any) -> Floats:
+        return np.bincount(groups, pairs.sum(axis=1))
+
     true, false, blank = truth == 1, truth == 0, np.isnan(truth)
-    right, wrong, missed = (pairs.sum(axis=1) for pairs in (predicted & true, predicted & false, ~predicted & true))
+    right, wrong, missed = counts(predicted & true), counts(predicted & false), counts(~predicted & true)
     estimate = partial(share, factor=_CROSS_VALIDATION)
-    overlap = estimate(right, wrong + missed, blank.sum(axis=1))  # Jaccard's index J, and F1 is 2J / (1 + J)
+    overlap = estimate(right, wrong + missed, counts(blank))  # Jaccard's index J, and F1 is 2J / (1 + J)
     return Quality(
-        precision=estimate(right, wrong, (predicted & blank).sum(axis=1)),
-        recall=estimate(right, missed, blank.sum(axis=1)),
+        precision=estimate(right, wrong, counts(predicted & blank)),
+        recall=estimate(right, missed, counts(blank)),
         f1=Estimate(*(2 * part / (1 + part) for part in overlap)),
     )
 

@@ -31,6 +31,7 @@ from pmlbench.training.fit import predict
 from pmlbench.verdicts import Verdicts
 
 _FOLDS = 5
+_MOST_HELD = 0.1  # the share of all rows that one part of the checked groups may have
 _THRESHOLDS = (FIXED_THRESHOLD, 0.4, 0.3, 0.2, 0.1)
 _ASSUMPTION = (
     "A label counts as false unless it is a tag or you added it. "
@@ -120,13 +121,14 @@ class ReviewedFit:
             calibration = _calibration(scores, candidates, truth, own)
         probabilities, labels = probabilities[is_checked], _labels(sample, rows[is_checked])
         thresholds = FIXED_THRESHOLD, _best_for_f1(probabilities)
-        return {one: quality(probabilities >= one, labels) for one in thresholds}, calibration
+        return {one: quality(probabilities >= one, labels, groups[rows[is_checked]]) for one in thresholds}, calibration
 
     def _held_out(self, sample: Sample) -> list[Indices]:
         """Return the rows that each fit goes without: a part of the checked rows, with their groups."""
         groups, seed = self.training.data.together, self.training.seed
         rows = np.flatnonzero(np.isin(groups, groups[sample.rows]))
-        count = _FOLDS if self.judged or self._asks_for_verdicts else ceil(_FOLDS * len(rows) / len(groups))
+        # A fit that went without many rows would make the final model seem worse than it is.
+        count = max(ceil(len(rows) / len(groups) / _MOST_HELD), _FOLDS if self.judged or self._asks_for_verdicts else 1)
         if count == 1:  # one fit is enough where it does not learn from the sample, but calibration needs more rows
             return [np.union1d(rows, hold_out(len(groups), seed, groups)[1])]
         parts = deal(groups[rows], count, seed, "checked")

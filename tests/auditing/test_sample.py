@@ -89,9 +89,18 @@ def test_a_skipped_item_counts_both_ways_and_a_census_is_exact():
 def test_precision_recall_and_f1_are_scikit_learns():
     predicted, truth = np.random.default_rng(0).random((2, 50, 4)) < 0.4
 
-    found = [one.value for one in quality(predicted, truth.astype(float))]
+    found = [one.value for one in quality(predicted, truth.astype(float), np.arange(50))]
 
     assert found == pytest.approx(precision_recall_fscore_support(truth, predicted, average="micro")[:3])
+
+
+def test_more_rows_of_the_same_groups_say_no_more_about_new_groups():
+    predicted, truth = np.random.default_rng(0).random((2, 10, 4)) < 0.4
+    rows = np.arange(80) % 10
+
+    once, often = quality(predicted, 1.0 * truth, rows[:10]), quality(predicted[rows], 1.0 * truth[rows], rows)
+
+    np.testing.assert_allclose(often, once)
 
 
 def test_the_intervals_cover_the_truth_also_beside_verdicts_on_doubtful_tags(problem, judged):
