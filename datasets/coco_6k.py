@@ -6,7 +6,8 @@ from pathlib import PurePath
 from pmlbench.data.lists import records_as_csv
 from pmlbench.data.pinned_images import PinnedImages, Tree
 from pmlbench.data.sources import register_dataset
-from pmlbench.datasets.coco2014 import COCO2014
+
+from .coco2014 import COCO2014
 
 # In COCO's order, by which YOLO files number them.
 CLASSES = (

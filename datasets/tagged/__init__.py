@@ -12,9 +12,10 @@ from pmlbench.arrays import Binary, Floats
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.lists import marks, records
 from pmlbench.data.sources import DataOptions, DerivedSource, register_dataset
-from pmlbench.datasets.coco_6k import COCO6k
-from pmlbench.datasets.voc2007 import VOC2007
 from pmlbench.errors import InputError
+
+from ..coco_6k import COCO6k
+from ..voc2007 import VOC2007
 
 THRESHOLD, BEST = 0.5, 5
 _SCORES = (

@@ -52,12 +52,12 @@ def test_the_demo_works_offline_shows_bars_on_a_terminal_and_every_method_learns
     assert demo.returncode == 0
     assert "━" in progress
     assert all(f"| {name} " in board for name in default_methods())
-    digits, results = (
-        load_dataset("digits", DataOptions()),
-        pmlbench.load_results("demo").query("noise == 'uniform:0.2'"),
-    )
+    digits, results = load_dataset("digits", DataOptions()), pmlbench.load_results("demo")
     assert list(results.method) == default_methods()
     assert results.query("method != 'prior'")["map"].min() > digits.labels[digits.test_rows].mean() + 0.2
+    scores = results.set_index("method")["map"]
+    assert min(scores["bce-clean"] - scores["bce"], scores["ridge-clean"] - scores["ridge"]) > 0.02
+    assert scores["pml-md"] > scores["bce"] - 0.01
 
 
 def read_to_the_end(terminal):
