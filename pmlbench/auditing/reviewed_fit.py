@@ -86,17 +86,18 @@ class ReviewedFit:
         split, is_held = self.split, np.isin(self.split.rows, held)
         truth, verdicts = np.where(is_held[:, None], np.nan, sample.truth[split.rows]), sample.verdicts[split.rows]
         fit, checked = split.fit[~is_held[split.fit]], np.flatnonzero(np.isfinite(truth).any(axis=1))
-        keywords: dict[str, Any] = {}
-        if self.judged:
-            keywords["posteriors"] = obeying(verdicts, self.judged.posteriors(truth))[fit]
-        elif self._asks_for_verdicts and len(checked):
+        if gives_verdicts := not self.judged and self._asks_for_verdicts and len(checked):
             fit = fit[~np.isin(split.groups[fit], split.groups[checked])]
-            features, candidates = split.inputs(checked), split.candidates[checked]
-            keywords["verdicts"] = Verdicts(features=features, candidates=candidates, truth=truth[checked])
         if not len(fit):
             raise InputError("the checked rows and their groups leave no row to train on; give more rows or groups.")
-        corrected = obeying(verdicts, split.candidates).astype(np.int32)
-        return replace(split.validating_on(split.validation), fit=fit, candidates=corrected), keywords
+        # The preprocessing is fitted anew. Terms that only the held rows have would shrink their scores.
+        own = replace(split, fit=fit, candidates=obeying(verdicts, split.candidates).astype(np.int32))
+        if self.judged:
+            return own, {"posteriors": obeying(verdicts, self.judged.posteriors(truth))[fit]}
+        if gives_verdicts:
+            features, candidates = own.inputs(checked), split.candidates[checked]
+            return own, {"verdicts": Verdicts(features=features, candidates=candidates, truth=truth[checked])}
+        return own, {}
 
     def _cross_validate(self, sample: Sample) -> tuple[dict[float, Quality], Calibration | None]:
         """Predict each checked row by a model and a calibration that saw neither its group nor their verdicts.
