@@ -86,7 +86,7 @@ class PMLEM(pmlbench.DeepMethod):
         if track == "tabular":  # it was frozen with these, and does not follow the shared defaults
             recipe |= {"epochs": 100, "patience": 10, "lr": 1e-3, "weight_decay": 5e-5, "feature_dropout": 0.1}
             recipe |= {"batch_size": 32, "table_units": 512, "table_tokens": 4}
-            recipe |= {"decoder_dropout": 0.1, "prior_bias": False, "sparse_batches": False}
+            recipe |= {"decoder_dropout": 0.1, "prior_bias": False, "outlast_dip": False, "sparse_batches": False}
             recipe |= {"token_scale": None, "ema": 0.0} | ({} if linear else {"width": 128, "hidden": 256})
         return super().defaults(track) | recipe | {"refine": track == "finetune" or not linear}
 

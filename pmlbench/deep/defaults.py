@@ -19,6 +19,7 @@ TABLE_SETTINGS_OFF = {
     "table_tokens": FeatureTokenizer.TOKENS,
     "decoder_dropout": DROPOUT,
     "prior_bias": False,
+    "outlast_dip": False,
     "sparse_batches": False,
 }
 
@@ -42,6 +43,7 @@ def recipe(head: str, track: Track) -> dict[str, Any]:
         "table_tokens": 1 if head == "linear" else 4,  # a linear head takes their mean, which would waste units
         "decoder_dropout": DROPOUT if head == "linear" else 0.0,  # it takes a quarter of a step, for no gain
         "prior_bias": True,
+        "outlast_dip": True,
         "sparse_batches": True,
         "batch_size": "by-size",
         "feature_length": None,

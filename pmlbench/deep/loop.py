@@ -146,11 +146,18 @@ class Loop:
         position = self.position
         if position.phase_score is None or score > position.phase_score:
             position.phase_score, position.stale_epochs = score, 0
-        else:
+        elif not self._climbs_out_of_dip():
             position.stale_epochs += 1
         if position.selected is None or score > position.selected["score"]:
             position.selected = {"phase": self.phase.name, "epoch": self.number, "score": score}
             self._best_weights = copy.deepcopy(self._stepper.weights())
+
+    def _climbs_out_of_dip(self) -> bool:
+        """With rare labels, the score often falls after the very first epoch, and takes long to pass it again."""
+        if not self._method.settings_.outlast_dip or self.position.phase > 0:
+            return False
+        scores = [entry["selection_score"] for entry in self._method.history_ if "selection_score" in entry]
+        return bool(scores[0] == self.position.phase_score and scores[-1] > scores[-2])
 
     def _checkpoint(self) -> dict[str, Any]:
         return {

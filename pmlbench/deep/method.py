@@ -104,6 +104,7 @@ class DeepMethod(Method):
     feature_length: Positive | Auto | None = "auto"  # of frozen features, from their mean; none keeps their scale
     epochs: Count | Auto = "auto"  # the most in a phase
     patience: Count | BySize | Auto = "auto"  # epochs without improvement that end a phase; by size, 6 to 12
+    outlast_dip: bool | Auto = "auto"  # while the first epoch is the best, one that rises costs no patience
     patience_from: Literal["phase", "run"] = "phase"  # whose best epoch must be improved on
     lr: Positive | Auto = "auto"  # learning rate
     head_lr: Positive | Auto | None = "auto"  # the rate of all but the encoder; none is lr

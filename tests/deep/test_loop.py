@@ -30,6 +30,15 @@ def test_training_stops_after_its_patience_and_restores_the_best_epoch(features,
     np.testing.assert_array_equal(method.decision_function(features), monitor.predictions[1])
 
 
+@pytest.mark.parametrize(("outlast", "epochs"), [(True, 9), (False, 4)])
+def test_patience_waits_while_the_score_climbs_out_of_an_opening_dip(features, candidates, outlast, epochs):
+    monitor = Scripted(features, [5, 2, 1, 3, 4, 6, 1, 2, 3, 9])
+
+    method = pmlbench.create("bce", patience=3, outlast_dip=outlast).fit(features, candidates, monitor=monitor)
+
+    assert len(method.history_) == epochs
+
+
 def test_a_second_phase_has_fresh_patience_and_the_first_may_still_win(features, candidates):
     monitor = Scripted(features, [5, 4, 1, 2, 3, 0])
 
