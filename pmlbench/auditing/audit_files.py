@@ -19,11 +19,11 @@ from pmlbench.blocks.devices import choose_device
 from pmlbench.data import audit_endings as endings
 from pmlbench.data.images import Images
 from pmlbench.files import refuse_to_replace
-from pmlbench.models.fit_model import on_data
 from pmlbench.outputs import OutputFolder
 from pmlbench.problem.loader import Loader
 from pmlbench.problem.prepare import Form, OwnCandidates, prepare
 from pmlbench.runner import run_suite, setting
+from pmlbench.runner.plan import on_data
 from pmlbench.runner.suite import Suite
 from pmlbench.runner.variants import configurations
 

@@ -1,13 +1,11 @@
 """Training one method on a user's data."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pmlbench.blocks.devices import choose_device
 from pmlbench.blocks.seeding import seeded
-from pmlbench.data.dataset import Dataset
 from pmlbench.data.table import Schema
 from pmlbench.data.texts import Texts
 from pmlbench.errors import InputError
@@ -28,7 +26,7 @@ from pmlbench.protocol.splits import Split
 from pmlbench.protocol.text_features import SentenceEncoder
 from pmlbench.registry import create
 from pmlbench.runner import run_suite, setting
-from pmlbench.runner.plan import size_of
+from pmlbench.runner.plan import on_data
 from pmlbench.runner.suite import Suite
 from pmlbench.runner.variants import Configuration, configurations, resolved
 from pmlbench.text import counted, numbered
@@ -94,12 +92,6 @@ def _only_method(suite: Suite) -> Configuration:
     if others:
         raise InputError("a model is of one method; give --method one name.")
     return config
-
-
-def on_data(config: Configuration, ref: DataRef, data: Dataset) -> Configuration:
-    """Add the settings that a run would get for the size of the data and, if it is a named set, for its family."""
-    family = (source.family or source.name) if (source := ref.source()) else ""
-    return replace(config, sized=config.method.size_settings(*size_of(data)) | config.method.family_settings(family))
 
 
 def fit_model(suite: Suite, seed: int, out: Path, *, calibrated: bool = False) -> Model:

@@ -159,12 +159,13 @@ def _runnable(suite: Suite, ref: DataRef, data: Dataset) -> list[Configuration]:
         )
     if oracles:
         logger.warning("%s has no clean training labels, so it runs without %s.", data.name, ", ".join(oracles))
+    return [on_data(one, ref, data) for one in every if one.name not in oracles]
+
+
+def on_data(config: Configuration, ref: DataRef, data: Dataset) -> Configuration:
+    """Add the settings for the size of the data and, if it is a named set, for its family."""
     family = (source.family or source.name) if (source := ref.source()) else ""
-    return [
-        replace(one, sized=one.method.size_settings(*size_of(data)) | one.method.family_settings(family))
-        for one in every
-        if one.name not in oracles
-    ]
+    return replace(config, sized=config.method.size_settings(*size_of(data)) | config.method.family_settings(family))
 
 
 def _warm_up_key(spec: Spec, method: Method, source: str) -> str | None:
