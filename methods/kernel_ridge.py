@@ -52,7 +52,7 @@ class KernelRidge(pmlbench.Method):
             "All labels share one strength: of 33 values around the mean eigenvalue of the centred kernel, the one "
             "with the least squared leave-one-out error against the candidates.",
             "With over 1,000 rows, it solves by conjugate gradients, and estimates that error by generalised "
-            "cross-validation.",
+            "cross-validation. If that picks almost no penalty, as it may when rows repeat, it solves exactly.",
             "Probabilities are the scores clipped to [0, 1].",
         ),
     )
@@ -90,9 +90,12 @@ class KernelRidge(pmlbench.Method):
         self.gamma_ = self.gamma / mean_squared_distance(rows)
 
         iterates = self.solver == "by-size" and len(candidates) > LARGE and has_few_copies(groups)
-        solver = IterativeKernelLeastSquares if iterates else KernelLeastSquares
-        problem = solver(rows, self.gamma_, candidates, float64_device(choose_device(self.device)))
+        arguments = rows, self.gamma_, candidates, float64_device(choose_device(self.device))
+        problem = IterativeKernelLeastSquares(*arguments) if iterates else KernelLeastSquares(*arguments)
         strength = problem.leave_one_out_strength(groups) if self.strength == "auto" else self.strength
+        if self.strength == "auto" and isinstance(problem, IterativeKernelLeastSquares) and problem.doubts(strength):
+            problem = KernelLeastSquares(*arguments)
+            strength = problem.leave_one_out_strength(groups)
         self.strength_ = self.multiplier * strength
         self.log(gamma=self.gamma_, strength=self.strength_)
         self.dual_coef_, self.intercept_ = problem.solve(self.strength_)

@@ -20,6 +20,7 @@ from pmlbench.blocks.reuse import Tensors, fingerprint, reused
 from pmlbench.blocks.sparse_products import inner_products
 
 _FAR = 30  # deviations; a nearer mean costs distances under three of their sixteen digits
+_LEAST_TRUSTED = 0.02  # of the mean eigenvalue
 _TINY = 1e-12  # keeps a scale positive when all rows are equal
 
 
@@ -119,6 +120,14 @@ class IterativeKernelLeastSquares:
         self._K = torch.from_numpy(kernel_matrix(rows, rows, gamma, np.float32)).to(device)
         self._Y = torch.from_numpy(targets.astype(float)).to(device)
         self._kernel_means = self._K.mean(dim=1).double()
+        self._mean_eigenvalue = max(1 - float(self._kernel_means.mean()), _TINY)  # of the centred K
+
+    def doubts(self, strength: float) -> bool:
+        """Return whether a λ that it picked is too small to rely on.
+
+        Its estimate gives all rows one leverage. So a few rows that repeat, or nearly do, drive its λ towards 0.
+        """
+        return strength < _LEAST_TRUSTED * self._mean_eigenvalue
 
     def leave_one_out_strength(self, groups: Any = None) -> float:
         """Return the λ that generalised cross-validation picks, on one row of each of any `groups` [n]."""
@@ -126,7 +135,7 @@ class IterativeKernelLeastSquares:
         if groups is not None:
             rows = torch.from_numpy(np.unique(groups, return_index=True)[1])
             K, Y = K[rows[:, None], rows], Y[rows]
-        strengths = strengths_around(max(1 - float(self._kernel_means.mean()), _TINY), torch.device("cpu"))
+        strengths = strengths_around(self._mean_eigenvalue, torch.device("cpu"))
         return best_strength(centred(partial(multiply, K)), Y - Y.mean(dim=0), strengths.numpy(), DENSE_PROBES)
 
     def solve(self, strength: float) -> tuple[Floats, Floats]:

@@ -14,6 +14,7 @@ from pmlbench.blocks.least_squares import strengths_around
 from pmlbench.blocks.operators import multiply
 from pmlbench.blocks.reuse import fingerprint, reused
 from pmlbench.blocks.sparse_products import SparseProducts
+from pmlbench.data.groups import equal_inputs
 from pmlbench.draws import uniforms
 
 Times = Callable[[torch.Tensor], torch.Tensor]  # from V [n, k] to KV, in any precision
@@ -93,7 +94,14 @@ class SparseRidge:
     def best_strength(self, strengths: Floats) -> float:
         """Return the λ, of these rising ones, that generalised cross-validation picks."""
         key = "sparse ridge", *map(fingerprint, (self._X, self._Y.numpy(), strengths))
-        return float(reused(key, lambda: (np.array(best_strength(self._times, self._Y, strengths)),))[0])
+        chosen = float(reused(key, lambda: (np.array(best_strength(self._times, self._Y, strengths)),))[0])
+        if chosen > strengths[0]:
+            return chosen
+        # Rows that repeat with their targets make the estimated error vanish with λ, so ask again without the copies.
+        rows = np.unique(equal_inputs(self._X), return_index=True)[1]
+        if len(rows) in (1, len(self._Y)):
+            return chosen
+        return SparseRidge(self._X[rows], self._Y.numpy()[rows]).best_strength(strengths)
 
     def solve(self, strength: float) -> tuple[Floats, Floats]:
         """Return the coefficients [C, d] and the intercepts [C]."""

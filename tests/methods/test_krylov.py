@@ -101,6 +101,28 @@ def test_kernel_ridge_iterates_on_many_rows_and_scores_as_the_exact_one(copies, 
     assert chosen.score(*held_out) == pytest.approx(exact.score(*held_out), abs=0.015)
 
 
+@pytest.mark.parametrize("jitter", [0, 0.01])
+def test_repeated_rows_without_groups_leave_kernel_ridge_the_exact_strength(jitter, monkeypatch):
+    draws = np.random.default_rng(0)
+    rows, features = np.r_[:300, :25], draws.normal(size=(300, 200))
+    labels = (features[:, :4] + draws.normal(size=(300, 4)) > 0).astype(int)[rows]
+    features = features[rows] + jitter * draws.normal(size=(325, 200))
+    exact = pmlbench.create("kernel-ridge").fit(features, labels)
+    monkeypatch.setattr("pmlbench.methods.kernel_ridge.LARGE", 100)
+
+    assert pmlbench.create("kernel-ridge").fit(features, labels).strength_ == exact.strength_ > 0.05
+
+
+def test_repeated_rows_without_groups_do_not_take_the_sparse_penalty_away():
+    draws = np.random.default_rng(0)
+    features, rows = csr_array(normalize(random_array((400, 4000), density=0.01, rng=draws))), np.r_[:400, :35]
+    labels, strengths = draws.integers(2, size=(400, 4)), np.logspace(-5, 3, 33)
+
+    chosen = SparseRidge(features[rows], labels[rows]).best_strength(strengths)
+
+    assert chosen > 1  # the labels are noise
+
+
 def test_pml_plr_estimates_the_strength_of_exact_cross_validation(monkeypatch):
     features, labels = texts(500, 60, 4)
     exact = pmlbench.create("pml-plr", max_iter=1, random_state=0).fit(features, labels)
