@@ -47,8 +47,13 @@ class SharedWork:
         return sum(cost.size for key, cost in self._needed.items() if key not in self._computed)
 
 
-# Each result, with its cost and the costs of those that it was made from. The least recently used comes first.
-_kept: OrderedDict[Hashable, tuple[tuple[Any, ...], dict[Hashable, _Cost]]] = OrderedDict()
+class _Kept(NamedTuple):
+    result: tuple[Any, ...]
+    costs: dict[Hashable, _Cost]  # its own, and those of the results that it was made from
+    changes: list[int]
+
+
+_kept: OrderedDict[Hashable, _Kept] = OrderedDict()  # the least recently used comes first
 _lock = threading.Lock()
 _counting: ContextVar[tuple[SharedWork, ...]] = ContextVar("counting", default=())
 _scope: Any = None
@@ -68,9 +73,12 @@ def reused(key: Hashable, compute: Callable[[], Result], *, copy: bool = True) -
     """
     key = key, torch.get_num_threads()  # which decides the order of sums, and so the last bits
     with _lock:
-        if found := _kept.get(key):
+        if (found := _kept.get(key)) and found.changes != _changes(found.result):
+            _kept.clear()  # a caller has changed it, and others may have been made from it since
+            found = None
+        elif found:
             _kept.move_to_end(key)
-    result, costs = found or _compute(key, compute)
+    result, costs = (found.result, found.costs) if found else _compute(key, compute)
     for work in _counting.get():
         work._needed |= costs
         work._computed |= set() if found else {key}
@@ -115,10 +123,15 @@ def _keep(key: Hashable, result: tuple[Any, ...], costs: dict[Hashable, _Cost]) 
     if 2 * costs[key].size > MOST_BYTES:
         return False
     with _lock:
-        _kept[key] = result, costs
-        while len(_kept) > MOST_RESULTS or sum(its[name].size for name, (_, its) in _kept.items()) > MOST_BYTES:
+        _kept[key] = _Kept(result, costs, _changes(result))
+        while len(_kept) > MOST_RESULTS or sum(one.costs[name].size for name, one in _kept.items()) > MOST_BYTES:
             _kept.popitem(last=False)
     return True
+
+
+def _changes(result: tuple[Any, ...]) -> list[int]:
+    """Return how often torch has changed each tensor in place."""
+    return [part._version for part in result if isinstance(part, torch.Tensor) and not part.is_inference()]
 
 
 def _copy(part: Any) -> Any:

@@ -100,7 +100,9 @@ def _execute(
     journal.say(f"Starting {spec} on {device}.")
     data, method = loader.dataset(job.data), _create(job, execution, device)
     _check_unchanged(job, method, loader)
-    reuse.keep_for((spec.problem, spec.protocol.model_dump(exclude={"verdicts"}), spec.seed))  # the runs of one split
+    # The runs of one split share work. A script's method runs in their process, and shares only with its own trials.
+    author = None if job.built_in else spec.variant.method
+    reuse.keep_for((spec.problem, spec.protocol.model_dump(exclude={"verdicts"}), spec.seed, author))
     usage.start_measuring_memory(device)  # a worker's first run is not charged for loading the data set
     split, truth = prepare_run(loader, job.data, spec, Form.of(type(method)), offered)
     inputs = split.inputs(split.fit)

@@ -13,6 +13,7 @@ from scipy import linalg, sparse
 import pmlbench
 from pmlbench.blocks import reuse
 from pmlbench.blocks.design import Design
+from pmlbench.blocks.neighbors import squared_distances
 
 LINEAR = ["ridge", "pml-ni", "pml-lrs"]
 FACTORISING = [*LINEAR, "kernel-ridge"]
@@ -193,6 +194,33 @@ def test_changing_a_result_in_place_does_not_change_what_is_kept():
 
         assert result.tolist() == [1, 1]
         result.zero_()
+
+
+def test_changing_a_shared_factorisation_in_place_does_not_change_a_later_fit():
+    features, candidates = problem(40, 8)
+    expected = scores("ridge", features, candidates)
+    reuse.forget()
+
+    pmlbench.create("ridge").design(features).gram.eigenvalues.add_(100)
+
+    np.testing.assert_array_equal(scores("ridge", features, candidates), expected)
+
+
+def test_a_scripts_method_cannot_spoil_the_distances_of_a_later_run(table_file):
+    @pmlbench.register("spoiler")
+    class Spoiler(type(pmlbench.create("kernel-ridge"))):
+        def fit(self, features, candidates):
+            rows = super().fit(features, candidates)._scaled(self.rows_)
+            squared_distances(rows, rows).fill(0)
+            return self
+
+    flags = {"dataset": [str(table_file)], "noise": ["uniform:0.3"], "seeds": 1, "debug": True}
+    alone = pmlbench.run(method=["kernel-ridge"], store="alone", **flags)
+    reuse.forget()
+    pmlbench.run(method=["spoiler"], store="spoiler", **flags)
+    after = pmlbench.run(method=["kernel-ridge"], store="after", **flags)
+
+    assert after["disambiguation_ap"].item() == alone["disambiguation_ap"].item()
 
 
 def test_the_least_recently_used_result_makes_room_and_a_larger_one_is_not_kept(monkeypatch):
