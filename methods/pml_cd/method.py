@@ -51,7 +51,8 @@ class PMLCD(pmlbench.DeepMethod):
         family="deep, candidate weighting",
         cost="O(n·(d·D + C·D²)) an epoch, for a decoder of width D",
         checked="The head, both losses, the calibrator and the five weightings equal those of the authors' code.",
-        developed_on=("voc2007", "arts", "bibtex", "cal500"),  # the calibrators learnt from these
+        # The calibrators learnt from these. The tagged sets have VOC's images and truth.
+        developed_on=("voc2007", "voc2007-tagged", "voc2007-top5", "arts", "bibtex", "cal500"),
         differences=(
             "The shipped calibrators are ours, three for each head. Two learnt from frozen runs on VOC2007: with "
             "DINOv2-S for the frozen track, and with ResNet-50 for fine-tuning. That for tables learnt from "
