@@ -39,6 +39,9 @@ class _Tagged(DerivedSource):
     def locate(self, options: DataOptions) -> Path:
         return self.origin().locate(options)
 
+    def whereabouts(self, options: DataOptions) -> str:
+        return self.origin().whereabouts(options)
+
     def load(self, options: DataOptions) -> Dataset:
         data, column = self.origin().load(options), "model_labelled_candidates"
         lines = {line["image"]: line for line in records(self.file(), "image", column)}

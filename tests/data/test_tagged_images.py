@@ -55,3 +55,9 @@ def test_an_image_that_the_tagger_did_not_see_is_named(shared):
 
     with pytest.raises(InputError, match=r"lists 999999\.jpg, which voc2007-tagged has no candidates for"):
         load_dataset("voc2007-tagged", DataOptions(root=Path()))
+
+
+def test_a_missing_tagged_set_is_expected_where_a_download_puts_its_images():
+    found = sources.get("coco-6k-tagged")().whereabouts(DataOptions(root=Path("root")))
+
+    assert found == f"not found; expected {Path('root/images/coco-6k/labels.csv')}"
