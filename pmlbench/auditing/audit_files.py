@@ -84,7 +84,7 @@ def audit_files(
     summary = Summary(findings, [*_earlier_summaries(stem, reviewed)])
     texts = findings.as_lists() | {
         endings.SUMMARY: f"{summary.figures.model_dump_json(indent=2)}\n",
-        endings.PAGE: page(summary, stem, _next_commands(arguments, stem, reviewed)),
+        endings.PAGE: page(summary, stem, _next_commands(arguments, stem, reviewed, reviews.sample.seed)),
     }
     # A text that was cut inside an emoji, or a file name, may hold what UTF-8 cannot.
     files = {f"{stem.name}{end}": texts[end].encode(errors="backslashreplace") for end in ends}
@@ -105,12 +105,13 @@ def _first_round(stem: Path) -> Path:
     return stem.with_name(re.sub(r"(?<=.)-round\d+$", "", stem.name))
 
 
-def _next_commands(arguments: Arguments, stem: Path, reviewed: Sequence[Path]) -> Commands:
+def _next_commands(arguments: Arguments, stem: Path, reviewed: Sequence[Path], seed: int) -> Commands:
     """The next round has a new name, so that this one's files stay."""
     names = (Path(f"{_first_round(stem)}-round{number}{endings.CANDIDATES}") for number in count(2))
     out = next(name for name in names if not name.exists() and name != Path(f"{stem}{endings.CANDIDATES}"))
     next_round = [*arguments.own, "--reviewed", f"{stem.name}{endings.VERDICTS}", "--out", str(out)]
     given = [word for path in reviewed for word in ("--reviewed", str(path))]
+    given += ["--seed", str(seed)] * bool(seed)  # a user's own list does not name its sample
     return Commands(
         audit=shlex.join(["pmlbench", "audit", *arguments.shared, *next_round]),
         fit=shlex.join(["pmlbench", "fit", *arguments.shared, *given]),

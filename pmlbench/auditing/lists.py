@@ -13,6 +13,7 @@ import numpy as np
 from pmlbench.arrays import Binary, Indices
 from pmlbench.auditing import SAMPLE_SIZE
 from pmlbench.auditing.judging import Audit
+from pmlbench.auditing.reviews import row_keys
 from pmlbench.data import audit_endings as endings
 from pmlbench.data.dataset import Dataset
 from pmlbench.data.texts import Texts
@@ -84,6 +85,10 @@ class Findings:
         return self.data.names_of_rows()
 
     @cached_property
+    def row_keys(self) -> list[str]:
+        return row_keys(self.data)
+
+    @cached_property
     def row_numbers(self) -> list[int]:
         return self.data.numbers_of_rows()
 
@@ -125,7 +130,8 @@ class Findings:
         columns, rows = self._columns(self.sample_pairs, "verdict"), self.sample_pairs[:, 0]
         if isinstance(texts := self.data.inputs, Texts):
             columns["text"] = [shortened(_one_line(texts.strings[row]), MOST_CHARACTERS) for row in rows]
-        return columns | {"seed": [self.audit.sample.seed] * len(rows)}
+        keys = {"key": [self.row_keys[row] for row in rows]} if self.row_keys else {}
+        return columns | {"seed": [self.audit.sample.seed] * len(rows)} | keys
 
 
 def copy_names(data: Dataset) -> list[Path]:

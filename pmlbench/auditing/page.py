@@ -76,6 +76,7 @@ def page(summary: Summary, stem: Path, commands: Commands) -> str:
         "labelNames": findings.data.label_names,
         "rowNumbers": findings.row_numbers,
         "rowNames": findings.row_names,
+        "rowKeys": findings.row_keys,
         "sample": {
             "order": order.tolist(),
             "rows": len(findings.sample_rows),

@@ -48,6 +48,11 @@ def fit_reviewed(
     """
     training = Training(suite, seed, out)
     sample = read_reviews(paths, training.data, seed).sample
+    if sample.size and not (sample.verdicts[sample.rows] == 1).any():
+        raise InputError(
+            f"{paths[-1]}: no tag of the checked sample is true, so a model would predict nothing; "
+            "write true beside the right tags too, or check more rows."
+        )
     if is_default:
         name = default_method(has_sample=sample.size > 0, has_settings=bool(suite.overrides))
         training.use(suite.with_flags(method=[name]))
@@ -145,8 +150,9 @@ class ReviewedFit:
         method, split = self.training.new_method(), self.split
         if not (isinstance(method, CrossFitting) and "posteriors" in inspect.signature(method.fit).parameters):
             return None
-        inputs = split.reader(split.rows)
-        return judgement(method, inputs, split.candidates, split.groups, _FOLDS, self.training.seed)
+        if (folds := min(_FOLDS, len(np.unique(split.groups)))) < 2:
+            raise InputError("all training rows form one group, so none can judge another; give more, or --group none.")
+        return judgement(method, split.reader(split.rows), split.candidates, split.groups, folds, self.training.seed)
 
 
 def _calibration(scores: Floats, candidates: Any, truth: Floats, own: Floats) -> Calibration | None:

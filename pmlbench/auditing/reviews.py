@@ -5,6 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from pmlbench.data.dataset import Dataset
 from pmlbench.data.formats import spreadsheet
 from pmlbench.data.formats.cells import MISSING, TRUTH, fold, numbers, tidy
 from pmlbench.data.formats.spreadsheet import Spreadsheet
+from pmlbench.data.groups import input_digests
 from pmlbench.errors import InputError, unknown_name
 from pmlbench.text import counted, read_text
 
@@ -58,6 +60,14 @@ def read_reviews(paths: Sequence[Path], data: Dataset, seed: int, *, has_thresho
         withdrawn |= {pair for pair, verdict in own.items() if np.isnan(verdict)}
         seeds += review.seeds()
     return Reviews(paths, Sample.longest(data.offered, verdicts, [*seeds, seed, 0]), withdrawn)
+
+
+def row_keys(data: Dataset) -> list[str]:
+    """Return what finds each row after the file is sorted or cut. Rows that have names need none.
+
+    The letter stops a spreadsheet from reading a key as a number.
+    """
+    return [] if data.names_of_rows() else [f"k{digest[:10]}" for digest in input_digests(data.inputs)]
 
 
 def _later_downloads(path: Path) -> list[Path]:
@@ -113,7 +123,7 @@ def _is_header(line: str) -> bool:
 
 class _Review:
     def __init__(self, path: Path, data: Dataset) -> None:
-        self._path, self._sheet = path, _parse(path)
+        self._path, self._sheet, self._data = path, _parse(path), data
         self._label_names, row_names = data.label_names, data.names_of_rows()
         self._rows = {number: row for row, number in enumerate(data.numbers_of_rows())}
         self._columns = {fold(name): index for index, name in reversed([*enumerate(self._sheet.names)])}
@@ -165,9 +175,15 @@ class _Review:
             yield f"{self._path}, line {number}", {key: cells[index] for key, index in self._columns.items()}
 
     def _row(self, place: str, line: dict[str, str]) -> int:
-        """A name outranks a number, which shifts when rows are added or removed."""
-        text = _plain(line.get("row", ""))
-        number = self._rows.get(int(text), -1) if re.fullmatch(r"\d{1,18}", text) else -1
+        """A name or a key outranks a number, which shifts when rows are added, removed or sorted."""
+        number = self._number(line)
+        if line.get("key") and line["key"] in self._moved_keys:
+            if number not in (rows := self._rows_by_key.get(line["key"], [])) and len(rows) != 1:
+                raise InputError(
+                    f"{place}: the data's rows have moved since the audit, and {len(rows) or 'no'} rows now have this "
+                    "line's input; delete the line, or correct its row and empty its key."
+                )
+            return number if number in rows else rows[0]
         if self._name_column is None or not line[self._name_column]:
             if number < 0:
                 raise InputError(f'{place}: the row is "{line.get("row", "")}"; give one from 1 to {max(self._rows)}.')
@@ -176,6 +192,27 @@ class _Review:
         if number not in rows and len(rows) != 1:
             raise InputError(f'{place}: {len(rows) or "no"} rows are named "{name}"; correct its name or its row.')
         return number if number in rows else rows[0]
+
+    def _number(self, line: dict[str, str]) -> int:
+        text = _plain(line.get("row", ""))
+        return self._rows.get(int(text), -1) if re.fullmatch(r"\d{1,18}", text) else -1
+
+    @cached_property
+    def _rows_by_key(self) -> dict[str, list[int]]:
+        rows = defaultdict(list)
+        for row, key in enumerate(row_keys(self._data)):
+            rows[key].append(row)
+        return dict(rows)
+
+    @cached_property
+    def _moved_keys(self) -> set[str]:
+        """The keys that no line has beside the right number. One that some line has was copied by hand to the others.
+
+        Keys that no row has are no sign of a move by themselves, since a text may have been edited or a column dropped.
+        """
+        lines, rows = [(line["key"], self._number(line)) for _, line in self._lines()], self._rows_by_key
+        moved = {key for key, _ in lines} - {key for key, number in lines if number in rows.get(key, ())}
+        return moved if moved & rows.keys() else set()
 
 
 class _Names:

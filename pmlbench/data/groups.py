@@ -21,12 +21,18 @@ def equal_inputs(inputs: Any, rows: Indices | None = None) -> Indices:
 
     Texts that differ only in case, spacing or Unicode composition are equal, as their features usually are.
     """
+    return numbers_of(input_digests(inputs, rows))
+
+
+def input_digests(inputs: Any, rows: Indices | None = None) -> list[str]:
+    """Return a digest for each row, which equal inputs share."""
     if isinstance(inputs, Images):
-        return numbers_of(inputs.row_digests())
+        return inputs.row_digests()
     if isinstance(inputs, Texts):
-        return numbers_of(" ".join(unicodedata.normalize("NFC", text).casefold().split()) for text in inputs.strings)
+        texts = (" ".join(unicodedata.normalize("NFC", text).casefold().split()) for text in inputs.strings)
+        return [hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest() for text in texts]
     contents = _row_contents(inputs, np.arange(inputs.shape[0]) if rows is None else rows)
-    return numbers_of(hashlib.sha256(content).digest() for content in contents)
+    return [hashlib.sha256(content).hexdigest() for content in contents]
 
 
 def joined(first: Indices, second: Indices) -> Indices:

@@ -123,7 +123,8 @@ def test_it_opens_on_the_sample_whose_estimate_narrows_and_is_the_next_audits(pa
     assert widths[1] < 0.7 * widths[0]
     expect(page.locator("#checked")).to_contain_text("That is the whole sample")
     expect(page.locator("#skipped")).to_contain_text("that you skipped")
-    download(page)
+    downloaded = download(page)
+    assert downloaded.key[downloaded.row == listed.row[0]].iloc[0] == listed.key[0]
     run(page, cli)
     figures = json.loads(Path("audit-round2-summary.json").read_text())
     assert shown == "{false_share:.1%} ({false_share_low:.1%} to {false_share_high:.1%})".format(**figures)

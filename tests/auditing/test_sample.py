@@ -1,7 +1,9 @@
 """The random sample, what is estimated from it, and the model that is trained with it."""
 
+import html
 import json
 import re
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,9 +16,12 @@ from sklearn.metrics import precision_recall_fscore_support
 import pmlbench
 from pmlbench.auditing.cleaning import removed_unreviewed, supported_removal
 from pmlbench.auditing.estimates import quality, share
-from pmlbench.auditing.judging import judge_named, judgement
+from pmlbench.auditing.judging import judge_named, judgement, obeying
 from pmlbench.auditing.reviewed_fit import ReviewedFit
+from pmlbench.auditing.reviews import read_reviews
 from pmlbench.auditing.sample import Sample
+from pmlbench.data.own_files import load_path
+from pmlbench.data.table import TableOptions
 from pmlbench.models.fit_model import Training, fit_model
 from pmlbench.runner.suite import load_suite
 
@@ -203,6 +208,53 @@ def test_a_filled_in_sample_is_not_lost_and_the_advice_works(cli, problem):
 
     assert (refused.status, "--reviewed audit-sample.csv" in refused.err, advised.status) == (2, True, 0)
     assert pd.read_csv("second-sample.csv").verdict[0] != first.verdict
+
+
+@pytest.mark.usefixtures("table")
+def test_verdicts_follow_their_rows_when_the_file_is_sorted_or_cut(cli, problem):
+    _, labels, candidates = problem
+    cli("audit", *TABLE, "--sample", 30)
+    rows, table = fill_in("audit-sample.csv", labels).row.unique() - 1, pd.read_csv(TABLE[0], dtype=str)
+    table[::-1].to_csv("sorted.csv", index=False)
+    table.drop(rows.min()).to_csv("cut.csv", index=False)
+    table.drop(columns="f0").to_csv("narrow.csv", index=False)
+    expected = candidates.copy()
+    expected[rows] = labels[rows]
+
+    def verdicts_on(name):
+        return read_reviews([Path("audit-sample.csv")], load_path(Path(name), TableOptions(labels="tag*")), 0).sample
+
+    for name, order in (("sorted.csv", -1), ("narrow.csv", 1)):
+        sample = verdicts_on(name)
+        assert np.array_equal(obeying(sample.verdicts, sample.candidates)[::order], expected)
+    with pytest.raises(pmlbench.InputError, match=r"audit-sample.csv, line \d+.*delete the line"):
+        verdicts_on("cut.csv")
+
+    listed = pd.read_csv("audit-sample.csv")
+    pd.concat([listed, listed[:1].assign(row=1, label="tag4", verdict=True)]).to_csv("audit-sample.csv", index=False)
+    assert verdicts_on(TABLE[0]).verdicts[0, 4] == 1  # a line that was copied, with its key, for another row
+
+
+@pytest.mark.usefixtures("table")
+def test_the_pages_fit_command_works_with_three_groups_and_a_list_that_names_no_seed(cli, problem):
+    pd.read_csv(TABLE[0]).assign(site=np.arange(800) % 3).to_csv(TABLE[0], index=False)
+    write_verdicts(checked(problem[2], problem[1], seed=3))
+    cli("audit", *TABLE, "--group", "site", "--folds", 3, "--seed", 3, "--reviewed", "seen.csv")
+    command = re.search('<pre id="fit">(.*)</pre>', Path("audit.html").read_text(encoding="utf-8"))[1]
+
+    result = cli(*shlex.split(html.unescape(command))[1:])
+
+    assert (result.status, "precision" in result.out) == (0, True)
+
+
+@pytest.mark.usefixtures("table")
+def test_no_model_is_made_of_a_sample_in_which_only_the_false_tags_are_marked(cli, problem):
+    sample = checked(problem[2], np.random.default_rng(0).random(problem[1].shape) < 0.15)
+    write_verdicts(replace(sample, verdicts=np.where(sample.verdicts == 0, 0, np.nan)))
+
+    result = cli("fit", *TABLE, "--reviewed", "seen.csv")
+
+    assert (result.status, "seen.csv" in result.err, "write true" in result.err) == (2, True, True)
 
 
 def write_verdicts(sample):

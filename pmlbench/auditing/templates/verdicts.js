@@ -1,7 +1,7 @@
 // The page's data and the user's verdicts. A pair is a row with one label, known by its position in the arrays of `pairs`.
 const element = (id) => document.getElementById(id);
 const content = JSON.parse(element("content").textContent);
-const { pairs, labelNames, rowNumbers, rowNames } = content;
+const { pairs, labelNames, rowNumbers, rowNames, rowKeys } = content;
 const count = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const isCandidate = (pair) => pairs.kind[pair] !== "missing";
@@ -64,8 +64,9 @@ function download() {
   const cell = (text) => `"${text.replace(/^(?=\s*[=+\-@])/, "'").replaceAll('"', '""')}"`;
   const lines = pairsToDownload().map((pair) => {
     const [row, verdict] = [pairs.row[pair], verdictOf(pair) || content.unsure];
-    return [rowNumbers[row], cell(rowNames[row] ?? ""), cell(labelNames[pairs.label[pair]]), verdict, content.sample.seed];
+    const [name, label] = [rowNames[row] ?? "", labelNames[pairs.label[pair]]].map(cell);
+    return [rowNumbers[row], name, label, verdict, content.sample.seed, rowKeys[row] ?? ""];
   });
-  const file = new Blob([["\ufeffrow,name,label,verdict,seed", ...lines, ""].join("\n")], { type: "text/csv" });
+  const file = new Blob([["\ufeffrow,name,label,verdict,seed,key", ...lines, ""].join("\n")], { type: "text/csv" });
   Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: content.fileName }).click();
 }
