@@ -59,7 +59,7 @@ def quality(predicted: Any, truth: Floats, groups: Indices) -> Quality:
     """
 
     def counts(pairs: Any) -> Floats:
-        return np.bincount(groups, pairs.sum(axis=1))
+        return np.bincount(groups, pairs.sum(axis=1)).astype(float)
 
     true, false, blank = truth == 1, truth == 0, np.isnan(truth)
     right, wrong, missed = counts(predicted & true), counts(predicted & false), counts(~predicted & true)
