@@ -196,7 +196,7 @@ class JudgedNetwork(pmlbench.DeepMethod):
         return super().fit(inputs, candidates, **others)
 
     def loss(self, output, batch):
-        return super().loss(output, batch) + self.trust_ * output.logits.mean()
+        return super().loss(output, batch) + 0.1 * self.trust_ * output.logits.mean()
 
 
 @pytest.mark.parametrize(
@@ -216,5 +216,5 @@ def test_a_method_that_takes_verdicts_is_tried_with_them(method, words):
     findings = list(check_method("judged"))
 
     faults = [f"{one.state} {one.check}: {one.advice}" for one in findings if one.state in ("FAILED", "warning")]
-    assert [fault[: len(words)] for fault in faults] == [words] * bool(words)
+    assert [fault[: len(words) or None] for fault in faults] == [words] * bool(words)
     assert "verdicts" in [one.check for one in findings]

@@ -2,6 +2,7 @@ import csv
 import gzip
 import hashlib
 import io
+import re
 import shutil
 import socket
 import tarfile
@@ -191,8 +192,8 @@ def test_a_suite_is_fetched_from_a_mirror_and_then_found(cli, serve, shared, mon
     assert cli("datasets", "download", suite).status == 0
 
     assert all(Path("data", name).read_bytes() == (shared / "data" / name).read_bytes() for name in files_in("data"))
-    found = cli("datasets").out.count("files: found in data")
-    assert found == len(load_suite(suite).dataset)
+    found = [part.partition(":")[0] for part in re.split(r"\n(?=\S)", cli("datasets").out) if "files: found in" in part]
+    assert {name for name in found if not name.startswith("dev-")} == set(load_suite(suite).dataset)
     assert cli("datasets", "download", suite, "--mirror", closed).status == 0  # nothing is fetched twice
 
 

@@ -54,7 +54,8 @@ def test_tokens_form_a_square_map_that_can_be_pooled(name):
     tokens = backbone.encoder()(255 * torch.rand(2, 96, 96, 3))
 
     assert tokens.shape == (2, side**2, backbone.token_shape[1])
-    assert pool_to_grid(tokens, backbone.token_shape[0], 2).std(dim=1).min() > 0
+    varying = slice(tokens.shape[2] // 2 if "dinov2" in name else 0, None)  # its first half is the class token
+    assert pool_to_grid(tokens, backbone.token_shape[0], 2).std(dim=1)[:, varying].min() > 0
 
 
 @pytest.mark.parametrize("name", SMALL)

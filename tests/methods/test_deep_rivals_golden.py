@@ -23,7 +23,7 @@ class Case:
 
     def prepare(self, *keys, **settings):
         settings |= {key: self.params[key] for key in keys}
-        self.method = pmlbench.create(self.name, standardize=False, **settings)
+        self.method = pmlbench.create(self.name, standardize=False, feature_length=None, **settings)
         candidates = self.inputs["candidates"].int().numpy()
         tokens = as_inputs(np.zeros((len(candidates), 1, 6 if self.name == "cones" else 8), np.float32))
         self.stepper = prepare(self.method, tokens, candidates, torch.device("cpu"), 0, labels=candidates)

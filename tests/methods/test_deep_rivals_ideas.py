@@ -141,7 +141,7 @@ def test_the_correlation_of_cones_stays_bounded_unless_it_follows_the_release(re
 
     method = fit("cones", tokens, flipped(labels), epochs=15, clusters=1, renormalize=renormalize)
 
-    assert (method.state_.correlation < 10).all() != renormalize
+    assert (method.state_.correlation.abs() < 10).all() != renormalize
 
 
 @pytest.mark.parametrize(("mirror", "first", "last"), [(False, [1, 0], [0, 2]), (True, [0, 2], [1, 0])])

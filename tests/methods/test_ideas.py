@@ -36,6 +36,7 @@ def probed(name, labels=None, **settings):
     """Fit with one step an epoch, and return the probe."""
     rows = np.arange(len(CANDIDATES), dtype=np.float32).reshape(-1, 1, 1)
     usual = {"epochs": 1, "patience": 9, "augment": False, "standardize": False, "precision": "float32"}
+    usual |= {"feature_length": None}
     method, probe = pmlbench.create(name, random_state=0, width=WIDTH, warm_start=False, **usual | settings), Probe()
     method.build_head = lambda task: probe
     method.fit(rows, CANDIDATES, monitor=pmlbench.Monitor(rows, CANDIDATES), labels=labels)

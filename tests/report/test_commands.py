@@ -60,7 +60,7 @@ def stand_ins(monkeypatch, run):
         test_rows=np.arange(5) if is_split else None,
         plain_folds=True,
     )
-    vars(data)["digest"] = problem.digest
+    vars(data).update(digest=problem.digest, groups_digest=problem.groups)
     pixels = {"mean": protocol.pixel_mean, "deviation": protocol.pixel_deviation, "pooling": protocol.pooling}
 
     def backbone(_, ref, size):
