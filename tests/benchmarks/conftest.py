@@ -3,6 +3,7 @@ import timeit
 
 import pytest
 
+from pmlbench.blocks.reuse import forget
 from pmlbench.problem.loader import Loader
 from pmlbench.problem.prepare import prepare
 from pmlbench.runner.setting import setting
@@ -39,13 +40,16 @@ def report_ratio(benchmark, request):
 
 @pytest.fixture
 def compare(benchmark, timer, report_ratio):
-    """Time `ours` beside `reference` in this run, and return how many times as fast ours is, or fail."""
+    """Time `ours` beside `reference` in this run, and return how many times as fast ours is, or fail.
+
+    No call is given the factorisations of an earlier one.
+    """
 
     def measure(ours, reference, *, what, target, rounds=3, warm_up=True):
         if warm_up:
             reference()
-        reference_seconds = min(timeit.repeat(reference, timer=timer, number=1, repeat=rounds))
-        benchmark.pedantic(ours, rounds=rounds, warmup_rounds=int(warm_up))
+        reference_seconds = min(timeit.repeat(reference, setup=forget, timer=timer, number=1, repeat=rounds))
+        benchmark.pedantic(ours, setup=forget, rounds=rounds, warmup_rounds=int(warm_up))
         return report_ratio(what, benchmark.stats["min"], reference_seconds, target)
 
     return measure

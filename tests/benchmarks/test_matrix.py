@@ -12,6 +12,7 @@ from matrix_inputs import KINDS, SIZES, write_input
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import pmlbench
+from pmlbench.blocks.reuse import forget
 from pmlbench.problem.loader import Loader
 from pmlbench.problem.prepare import OwnCandidates, prepare
 from pmlbench.registry import methods
@@ -68,6 +69,7 @@ def measure(benchmark, report_ratio, importing, kind, prepared):
     """Time `work` at each size. It returns False where it declines, which it must do as fast as it usually works."""
 
     def times(subject, work, powers=None):
+        forget()
         benchmark.pedantic(work, prepared["usual"], rounds=1)
         usual, growth, limits = benchmark.stats["min"], {}, {}
         for size in LETTERS:
