@@ -25,7 +25,7 @@ def sensitivity(table: Table, metric: Metric) -> Iterator[Drawing]:
 
 def can_draw(rows: list[Row]) -> bool:
     switches = all(isinstance(value, bool) for row in rows for value in row.variant.sweep.values())
-    return len(rows[0].variant.sweep) <= 2 and not switches
+    return len(rows) > 1 and len(rows[0].variant.sweep) <= 2 and not switches
 
 
 def draw_sweep(table: Table, metric: Metric, rows: list[Row], named: Namer = str, grid: Grid = SCREEN) -> Figure:
