@@ -44,6 +44,8 @@ class CoNLLCrowd(PinnedTexts):
         "differs from the experts'. It has no split, and a document's sentences stay in one fold."
     )
 
+    caveats = ("In CoNLL-Crowd, short lines such as datelines recur in many documents, and so in several folds.",)
+
     def groups(self, lines: list[dict[str, str]]) -> Indices:
         return numbers_of(line["doc"] for line in lines)
 
