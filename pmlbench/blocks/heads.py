@@ -80,7 +80,7 @@ class DecoderLayer(nn.Module):
     def forward(self, queries: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
         # The queries do not depend on the instance, so they are normalised and projected once a batch.
         queries = self.norm1(queries + self.dropout(queries))  # [G, D]
-        is_small = memory.is_cpu and memory.shape[1] <= _FEW_TOKENS
+        is_small = memory.is_cpu and memory.shape[1] <= _FEW_TOKENS and not self.query.plain_kernels
         read = (self._read_few_tokens if is_small else self._read)(self.query(queries), memory)
         states = self.norm2(queries + self.dropout(read))  # [B, G, D]
         return self.norm3(states + self.dropout(self.contract(self.dropout(self.expand(states).relu()))))

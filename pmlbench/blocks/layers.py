@@ -11,11 +11,13 @@ _FEWEST_PRODUCTS = 2**22  # in a matrix product; a smaller one does not repay on
 
 
 class Linear(nn.Linear):
-    """`nn.Linear`, computed by `linear`."""
+    """`nn.Linear`, computed by `linear` unless `plain_kernels` is set."""
+
+    plain_kernels = False
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:
         """Return xWᵀ + b."""
-        return linear(values, self.weight, self.bias)
+        return super().forward(values) if self.plain_kernels else linear(values, self.weight, self.bias)
 
 
 def linear(values: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:

@@ -26,7 +26,7 @@ from pmlbench.blocks.heads import (
     Output,
     start_at_prior,
 )
-from pmlbench.blocks.layers import TokenNorm
+from pmlbench.blocks.layers import Linear, TokenNorm
 from pmlbench.blocks.losses import weighted_bce
 from pmlbench.blocks.seeding import seeded
 from pmlbench.data.groups import equal_inputs
@@ -329,6 +329,11 @@ def prepare(
         task = replace(task_of(method, inputs, candidates, labels), groups=groups)
         method.model_, method.state_ = method.build_model(task), State()
         inputs = _settle_sparsity(method, inputs)
+        if inputs.track == "tabular" and not settings.sparse_batches:
+            # As in the stored runs with this setting. Other rounding takes a decoder elsewhere, so no rerun would hold.
+            for layer in method.model_.modules():
+                if isinstance(layer, Linear):
+                    layer.plain_kernels = True
         if start:
             start(method, task, inputs, device)
         method.setup(task)

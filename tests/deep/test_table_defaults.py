@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import pmlbench
-from pmlbench.blocks import heads
+from pmlbench.blocks import heads, layers
 from pmlbench.deep import method as deep_method
 from pmlbench.deep.defaults import by_size
 
@@ -56,3 +56,19 @@ def test_the_hold_out_of_a_fitted_model_splits_equal_rows_only_when_asked(cli, m
     cli("fit", "rows.npz", "--method", "bce", "--set", "epochs=1", "--out", "rows.model", *flags)
 
     assert len(set(seen[0])) == distinct
+
+
+@pytest.mark.parametrize("sparse_batches", [False, True])
+def test_the_setting_of_stored_runs_keeps_torchs_own_kernels(features, candidates, monkeypatch, sparse_batches):
+    used = set()
+
+    def note(owner, name):
+        function = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *arguments: used.add(name) or function(*arguments))
+
+    note(layers, "linear")
+    note(heads.DecoderLayer, "_read_few_tokens")
+
+    pmlbench.create("ml-decoder", epochs=1, sparse_batches=sparse_batches).fit(features, candidates)
+
+    assert used == ({"linear", "_read_few_tokens"} if sparse_batches else set())
