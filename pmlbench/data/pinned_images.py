@@ -50,17 +50,21 @@ class PinnedImages(PinnedSource):
         tested = np.flatnonzero([line.get("split") == "val" for line in lines])
         return Dataset(
             name=self.name,
-            inputs=ImageFiles(self.paths(folder)),
+            inputs=ImageFiles(_paths(folder, lines)),
             label_names=self.label_names,
             labels=marks(lines, "labels", self.label_names),
             test_rows=tested if len(tested) else None,
         )
 
     def paths(self, folder: Path) -> list[Path]:
-        return [folder / IMAGES / line["file"] for line in records(folder / LABELS, "file")]
+        return _paths(folder, records(folder / LABELS, "file"))
 
     def is_whole(self, folder: Path) -> bool:
         if digest_file(folder / LABELS) != self.pins()[LABELS].sha256:
             return False
         paths = self.paths(folder)
         return all(map(Path.is_file, paths)) and ImageFiles(paths).digest == self.images_digest
+
+
+def _paths(folder: Path, lines: list[dict[str, str]]) -> list[Path]:
+    return [folder / IMAGES / line["file"] for line in lines]

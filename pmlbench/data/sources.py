@@ -132,22 +132,23 @@ def is_named(name: str, options: DataOptions, folder: Path = Path()) -> bool:
 
 def load_dataset(name: str | Path, options: DataOptions) -> Dataset:
     """Load a registered data set, or else the file or folder at that path, here or under the data root."""
-    ungrouped = plain = options.table.group is not None and means_none(Path(options.table.group))
+    is_built_in, ungrouped = False, options.table.group is not None and means_none(Path(options.table.group))
     if ungrouped:
         options = replace(options, table=replace(options.table, group=None))
     if isinstance(name, str) and (is_named(name, options) or not (can_find(name) or locate(name, options).exists())):
         source = sources.get(name)
-        data = source().load(options)
-        if options.table.group is not None and (data.groups is None or source.__module__.startswith("pmlbench.")):
+        data, is_built_in = source().load(options), source.__module__.startswith("pmlbench.")
+        if options.table.group is not None and (data.groups is None or is_built_in):
             raise InputError(f"{name} is a named data set, and has no column for --group; leave that flag out.")
-        # The built-in sets are split as other papers and our boards split them, or by their own groups.
-        plain |= source.__module__.startswith("pmlbench.")
     else:
         if isinstance(name, str) and name in sources:
             path = Path(name).absolute()
             logger.warning("Reading %s, and not the named data set; rename it if you mean that set.", path)
         data = load_path(locate(name, options), options.table, options.difficult)
-    return replace(data, plain_folds=True, groups=None if ungrouped else data.groups) if plain else data
+    if ungrouped:
+        return replace(data, plain_folds=True, groups=None)
+    # The built-in sets are split as other papers and our boards split them, or by their own groups.
+    return replace(data, plain_folds=True) if is_built_in else data
 
 
 def locate(name: str | Path, options: DataOptions) -> Path:
