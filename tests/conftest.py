@@ -125,6 +125,14 @@ def program():
     return find
 
 
+@pytest.fixture(scope="module")
+def browser(program):
+    from playwright.sync_api import sync_playwright  # which the GPU bundle lacks
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))
+
+
 @pytest.fixture
 def voc(shared, monkeypatch):
     """Flags for real VOC. Its features take a quarter of an hour on two cores, so the user's own cache keeps them."""

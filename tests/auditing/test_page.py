@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import pmlbench
 from pmlbench.auditing.judging import Audit
@@ -25,12 +25,6 @@ from pmlbench.data.texts import Texts
 from builders import HOSTILE
 
 LABELS = ["=sun", f'{HOSTILE} "é"', "rare"]
-
-
-@pytest.fixture(scope="module")
-def browser(program):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
 
 
 @pytest.fixture
