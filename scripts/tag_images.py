@@ -32,7 +32,7 @@ BATCH, TOKENS = 8, 196
 
 
 class PackedLinear(nn.Module):
-    """Equals a linear layer. Its weights are laid out for the processor once, which saves a quarter of the time."""
+    """Equals a linear layer. Its weights are packed once, which saves a quarter of a product's time."""
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()

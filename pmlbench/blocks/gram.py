@@ -10,7 +10,7 @@ import torch
 from pmlbench.blocks.operators import Matrix, multiply
 
 _PANEL_COLUMNS = 256
-_LARGEST_SIDE = 20_000  # a decomposition then takes 10 GB, and about half an hour
+_LARGEST_SIDE = 20_000  # the matrix alone then takes 3.2 GB
 _LEAST_MEAN_EIGENVALUE = 1e-12  # keeps a strength positive when every feature is constant
 
 

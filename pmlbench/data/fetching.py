@@ -22,7 +22,7 @@ _TIMEOUT_SECONDS, _LONGEST_WAIT_SECONDS, _RETRIES = 60, 120, 4
 _BUSY = (429, 502, 503, 504)
 _CHUNK_BYTES = 2**16
 _SPARE_BYTES = 2**20  # so that another version of a file is told by its checksum
-_MOST_UNPACKED_BYTES = 2**29  # of a repository, up to the last file that is wanted. COCO's labels need about 200 MB
+_MOST_UNPACKED_BYTES = 2**29  # of a repository, up to the last file that is wanted. COCO's labels alone take 138 MB
 
 
 class FetchError(Exception):

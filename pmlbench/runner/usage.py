@@ -62,7 +62,7 @@ def may_use_optimizer(method: type[Method]) -> bool:
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from returning each step's tensors to the kernel, whose page faults are a tenth of fine-tuning."""
+    """Stop glibc from returning each step's tensors to the kernel, whose page faults took 7% of a ResNet's step."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 2**25)
         mallopt(_M_TRIM_THRESHOLD, 2**29)
