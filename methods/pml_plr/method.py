@@ -22,7 +22,7 @@ from scipy.sparse import csr_array, diags_array
 import pmlbench
 from pmlbench.blocks.design import Design
 from pmlbench.blocks.eigenbasis import ridge_strength
-from pmlbench.blocks.krylov import dense_strength
+from pmlbench.blocks.krylov import dense_strength, distinct_rows
 from pmlbench.blocks.least_squares import FixedRidge
 from pmlbench.blocks.neighbors import distance_blocks, nearest_others, neighbor_graph, too_many_pairs
 from pmlbench.blocks.rescaling import DistanceMethod, Scale, scale_columns, symmetric_range
@@ -80,12 +80,13 @@ class PMLPLR(DistanceMethod):
     )
     search_space = {"beta": pmlbench.LogUniform(0.001, 0.1), "multiplier": pmlbench.LogUniform(0.02, 2)}
     early_trials = [PUBLISHED]
-    added_later = {"solver": "exact"}
+    added_later = {"solver": "exact", "skip_repeats": False}
 
     alpha: NonNegative = 0.1  # α: the price of noise in the candidates
     beta: NonNegative = 0.01  # β: smoothness of the pseudo-labels
     lam: Positive | Auto = "auto"  # the ridge penalty; "auto" is multiplier × a cross-validated one
     multiplier: Positive = 0.12  # used only with lam=auto
+    skip_repeats: bool = True  # in cross-validation, where rows that repeat would drive λ towards 0
     ratio: Annotated[float, Gt(0), Le(1)] = 0.8  # latent labels for each label
     max_anchors: Count | None = 2500  # the kernel has five anchors a feature, up to this number
     free_intercept: bool = True  # else the intercept is penalised like a weight
@@ -122,12 +123,8 @@ class PMLPLR(DistanceMethod):
         np.exp(np.divide(Phi, -self.width_, out=Phi), out=Phi)
         means = Phi.mean(axis=0)
         Phi = np.subtract(Phi, means, out=Phi).astype(features.dtype, copy=False)
-        intercept: Any = "free" if self.free_intercept else "penalised"
-        design = Design(Phi, standardize=False, intercept=intercept, device=torch.device("cpu"))
-        if self.lam == "auto" and self.solver == "by-size" and len(anchors) > LARGE:
-            self.lam_ = self.multiplier * dense_strength(Phi, Y)
-        else:
-            self.lam_ = ridge_strength(design, Y, self.lam, self.multiplier)
+        design = self.design(Phi)
+        self.lam_ = self.strength(design, Phi, Y, X) if self.lam == "auto" else self.lam
 
         dtype = np.float64 if self.scale == "minmax" else features.dtype  # its long distances need more digits in R
         previous, iterates = np.inf, self.iterate(X, Y, FixedRidge(design, self.lam_), H, dtype)
@@ -148,6 +145,19 @@ class PMLPLR(DistanceMethod):
         return (
             np.concatenate([np.exp(squares / -self.width_) @ self.coef_.T for _, squares in blocks]) + self.intercept_
         )
+
+    def design(self, Phi: Floats) -> Design:
+        intercept: Any = "free" if self.free_intercept else "penalised"
+        return Design(Phi, standardize=False, intercept=intercept, device=torch.device("cpu"))
+
+    def strength(self, design: Design, Phi: Floats, Y: Binary, X: Any) -> float:
+        """Return λ, as a multiple of the one that generalised cross-validation picks."""
+        if self.skip_repeats and 1 < len(rows := distinct_rows(X)) < len(Y):
+            Phi, Y = Phi[rows] - Phi[rows].mean(axis=0), Y[rows]
+            design = self.design(Phi)
+        if self.solver == "by-size" and Phi.shape[1] > LARGE:
+            return self.multiplier * dense_strength(Phi, Y)
+        return ridge_strength(design, Y, "auto", self.multiplier)
 
     def draw(self, rows: int, anchors: int, latent: int) -> tuple[Indices, Floats]:
         """Return the anchors' row numbers, and the H [rows, latent] that the iteration starts from."""

@@ -9,7 +9,7 @@ import torch
 from scipy.linalg import eigh_tridiagonal
 from scipy.sparse import csr_array
 
-from pmlbench.arrays import Floats
+from pmlbench.arrays import Floats, Indices
 from pmlbench.blocks.least_squares import strengths_around
 from pmlbench.blocks.operators import multiply
 from pmlbench.blocks.reuse import fingerprint, reused
@@ -75,6 +75,11 @@ def dense_strength(features: Floats, targets: Any) -> float:
     return best_strength(centred(lambda V: multiply(X, multiply(X.T, V))), Y, strengths, DENSE_PROBES)
 
 
+def distinct_rows(features: Any) -> Indices:
+    """Return the number of each row that repeats no earlier one."""
+    return np.unique(equal_inputs(features), return_index=True)[1]
+
+
 def has_few_copies(groups: Any) -> bool:
     """Return whether `best_strength` can serve, on one row of each group. A row's copies would vouch for it."""
     return groups is None or len(np.unique(groups)) >= _SINGLE_SHARE * len(groups)
@@ -98,7 +103,7 @@ class SparseRidge:
         if chosen > strengths[0]:
             return chosen
         # Rows that repeat with their targets make the estimated error vanish with λ, so ask again without the copies.
-        rows = np.unique(equal_inputs(self._X), return_index=True)[1]
+        rows = distinct_rows(self._X)
         if len(rows) in (1, len(self._Y)):
             return chosen
         return SparseRidge(self._X[rows], self._Y.numpy()[rows]).best_strength(strengths)

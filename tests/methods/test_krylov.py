@@ -123,6 +123,21 @@ def test_repeated_rows_without_groups_do_not_take_the_sparse_penalty_away():
     assert chosen > 1  # the labels are noise
 
 
+@pytest.mark.parametrize(("large", "copies"), [(1000, 1), (100, 50)])
+def test_repeated_rows_do_not_take_the_penalty_away_from_pml_plr(large, copies, monkeypatch):
+    draws = np.random.default_rng(0)
+    features = draws.normal(size=(150, 5)) @ draws.normal(size=(5, 300)) + 3 * draws.normal(size=(150, 300))
+    candidates = pmlbench.add_noise(features[:, :3] > 1, "uniform:0.3")
+    monkeypatch.setattr("pmlbench.methods.pml_plr.method.LARGE", large)
+
+    def penalty(copies, **settings):
+        rows, method = np.r_[:150, :copies], pmlbench.create("pml-plr", max_iter=1, random_state=0, **settings)
+        return method.fit(features[rows], candidates[rows]).lam_
+
+    assert penalty(0) / 4 < penalty(copies) < 4 * penalty(0)
+    assert penalty(copies, skip_repeats=False) < penalty(0) / 100
+
+
 def test_pml_plr_estimates_the_strength_of_exact_cross_validation(monkeypatch):
     features, labels = texts(500, 60, 4)
     exact = pmlbench.create("pml-plr", max_iter=1, random_state=0).fit(features, labels)
