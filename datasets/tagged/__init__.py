@@ -15,7 +15,7 @@ from pmlbench.data.sources import DataOptions, DerivedSource, register_dataset
 from pmlbench.errors import InputError
 
 from ..coco_6k import COCO6k
-from ..voc2007 import VOC2007
+from ..voc2007 import VOC2007, VOC2007Resized
 
 THRESHOLD, BEST = 0.5, 5
 _SCORES = (
@@ -60,16 +60,16 @@ class _Tagged(DerivedSource):
 
 @register_dataset("voc2007-tagged")
 class VOC2007Tagged(_Tagged):
-    """VOC2007, with every label that a zero-shot tagger scores high as a model-labelled candidate."""
+    """VOC2007-224, with every label that a zero-shot tagger scores high as a model-labelled candidate."""
 
-    title, origin, folder, landmark = "VOC2007-tagged", VOC2007, VOC2007.folder, VOC2007.landmark
+    title, origin, folder, landmark = "VOC2007-tagged", VOC2007Resized, VOC2007.folder, VOC2007.landmark
     citation, bibtex, licence = VOC2007.citation, VOC2007.bibtex, VOC2007.licence
-    caveats = (_MODEL_LABELLED,)
+    caveats = (_MODEL_LABELLED, *VOC2007Resized.caveats)
 
 
 @register_dataset("voc2007-top5")
 class VOC2007Top5(VOC2007Tagged):
-    """VOC2007, with a zero-shot tagger's best five labels for each image as model-labelled candidates."""
+    """VOC2007-224, with a zero-shot tagger's best five labels for each image as model-labelled candidates."""
 
     title = "VOC2007-top5"
     rule = f"{_SCORES} Each image's best {BEST} are its candidates."

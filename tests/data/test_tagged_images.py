@@ -1,5 +1,6 @@
 """The image sets whose candidates are model-labelled."""
 
+import gzip
 import shutil
 from pathlib import Path
 
@@ -47,14 +48,21 @@ def test_the_two_rules_choose_by_threshold_and_by_rank():
     assert sources.get("voc2007-top5")().choose(scores).tolist() == [[1, 1, 0, 1, 1, 0, 1]]
 
 
-def test_an_image_that_the_tagger_did_not_see_is_named(shared):
+def test_tagged_voc_takes_only_the_copy_that_the_tagger_saw(shared):
     lists = Path("VOCdevkit/VOC2007/ImageSets/Main")
     shutil.copytree(shared / "data" / "voc2007" / lists, lists, copy_function=shutil.copyfile)
-    for path in lists.glob("*test.txt"):
-        path.write_text(path.read_text().replace("000001", "999999"))
 
-    with pytest.raises(InputError, match=r"lists 999999\.jpg, which voc2007-tagged has no candidates for"):
+    with pytest.raises(InputError, match="run `pmlbench datasets download voc2007-224`"):
         load_dataset("voc2007-tagged", DataOptions(root=Path()))
+
+
+def test_an_image_that_the_tagger_did_not_see_is_named(shared, monkeypatch):
+    source = sources.get("voc2007-tagged")
+    Path("tags.csv").write_bytes(gzip.decompress(source().file().read_bytes()).replace(b"000001", b"999999"))
+    monkeypatch.setattr(source, "file", lambda _: Path("tags.csv"))
+
+    with pytest.raises(InputError, match=r"lists 000001\.jpg, which voc2007-tagged has no candidates for"):
+        load_dataset("voc2007-tagged", DataOptions(root=shared / "data" / "voc2007"))
 
 
 def test_a_missing_tagged_set_is_expected_where_a_download_puts_its_images():
