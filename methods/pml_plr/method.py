@@ -30,7 +30,7 @@ from pmlbench.blocks.types import Auto, Binary, Count, Floats, Indices, NonNegat
 
 from .reconstruction import Distances, Reconstruction
 
-PUBLISHED: dict[str, Any] = {"beta": 0.1, "lam": 1.0, "scale": "minmax", "free_intercept": False}
+PUBLISHED: dict[str, Any] = {"beta": 0.1, "lam": 1.0, "scale": "minmax", "free_intercept": False, "ceiling": None}
 # From the authors' code.
 ANCHORS_A_FEATURE, GRAPH_NEIGHBORS, MU, TOLERANCE, FIRST_STOP, GUARD = 5, 5, 1000, 1e-4, 6, 2.0**-52
 LEAST_WIDTH = 1e-12
@@ -68,6 +68,8 @@ class PMLPLR(DistanceMethod):
             "It follows the steps of the authors' code, which do not all lower its objective. The paper was not read.",
             "The defaults were chosen on the development sets: λ scales with the data, and the intercept is not "
             "penalised. The number of anchors has a limit, which bounds the cost.",
+            "The pseudo-labels are clipped to [0, 2]. The release's step for them can divide by nearly zero, and on "
+            "image features under heavy noise they then reach the thousands. ceiling=none leaves them free.",
             "With over 1,000 anchors, conjugate gradients estimate the cross-validation error that λ scales with.",
             "The release sets β and λ for each data set. pml-plr-published has its beta=0.1 and lam=1 for mirflickr "
             "and scene, with each feature scaled to [−1, 1].",
@@ -80,7 +82,7 @@ class PMLPLR(DistanceMethod):
     )
     search_space = {"beta": pmlbench.LogUniform(0.001, 0.1), "multiplier": pmlbench.LogUniform(0.02, 2)}
     early_trials = [PUBLISHED]
-    added_later = {"solver": "exact", "skip_repeats": False}
+    added_later = {"solver": "exact", "skip_repeats": False, "ceiling": None}
 
     alpha: NonNegative = 0.1  # α: the price of noise in the candidates
     beta: NonNegative = 0.01  # β: smoothness of the pseudo-labels
@@ -91,6 +93,7 @@ class PMLPLR(DistanceMethod):
     max_anchors: Count | None = 2500  # the kernel has five anchors a feature, up to this number
     free_intercept: bool = True  # else the intercept is penalised like a weight
     max_iter: Count = 40
+    ceiling: Positive | None = 2.0  # F is clipped to [0, ceiling] after each step; none leaves it free
     scale: Scale = "none"  # "minmax" gives each feature a training range of 2, in place of standardize
     solver: Literal["by-size", "exact"] = "by-size"  # "by-size" estimates the cross-validation for many anchors
 
@@ -190,6 +193,7 @@ class PMLPLR(DistanceMethod):
             forward, backward = R.products(np.hstack([H, LF]), np.hstack([Y, F]))
             (RH, RLF), (RtY, RtF) = np.hsplit(forward, [latent]), np.hsplit(backward, 2)
             F = (F * (fitted + T) - Y * np.maximum(F - Y, 0)) / (2 * F + self.beta * (L @ RtF + RLF) + GUARD)
+            F = F.clip(0, self.ceiling) if self.ceiling else F
 
             errors = sum(np.square(error).sum() for error in (fitted - F, T - F, Y - RH @ P.T))
             norms = self.alpha * np.abs(Y - H @ P.T).sum() + self.lam_ * float(W.square().sum())
@@ -221,5 +225,6 @@ class PublishedPLR(PMLPLR):
     lam = PUBLISHED["lam"]
     scale = PUBLISHED["scale"]
     free_intercept = PUBLISHED["free_intercept"]
+    ceiling = PUBLISHED["ceiling"]
     max_anchors = None
     standardize = False

@@ -137,3 +137,19 @@ def test_pml_plr_learns_a_label_that_no_linear_model_can():
     method = pmlbench.create("pml-plr", random_state=0).fit(features[:200], inside[:200])
 
     assert method.score(features[200:], inside[200:]) > 0.95
+
+
+def test_pml_plrs_pseudo_labels_do_not_diverge_under_heavy_noise():
+    draws = np.random.default_rng(2)
+    causes = draws.normal(size=(1000, 20))
+    features = causes @ draws.normal(size=(20, 100)) * draws.lognormal(0, 0.5, (1000, 1))
+    labels = (causes > 1.3).astype(int)
+    candidates = pmlbench.add_noise(labels[:500], "uniform:0.8")
+
+    clipped, free = (
+        pmlbench.create("pml-plr", random_state=0, beta=0.1, **settings).fit(features[:500], candidates)
+        for settings in ({}, {"ceiling": None})
+    )
+
+    assert clipped.pseudo_labels_.max() <= 2 < 20 < np.abs(free.pseudo_labels_).max()
+    assert clipped.score(features[500:], labels[500:]) > free.score(features[500:], labels[500:])
