@@ -18,7 +18,8 @@ from torch import nn
 
 import pmlbench
 from pmlbench.blocks.encoders import Standardizer, one_token
-from pmlbench.blocks.heads import LinearHead
+from pmlbench.blocks.heads import LinearHead, pooled
+from pmlbench.blocks.layers import linear
 from pmlbench.blocks.pairs import differences, too_many_pairs
 from pmlbench.blocks.types import Auto, ByTrack, Count, OptimizerName, Positive, Track
 
@@ -157,7 +158,7 @@ class PMLMD(pmlbench.DeepMethod):
     def step(self, batch: pmlbench.Batch, step: pmlbench.Step) -> torch.Tensor:
         output, state = step.forward(batch.inputs), self.state_
         assert output.tokens is not None  # as the head is linear
-        features, slots = output.tokens.detach().float().mean(dim=1), state.slots[batch.rows]  # [B, F], [B]
+        features, slots = pooled(output.tokens.detach()), state.slots[batch.rows]  # [B, F], [B]
         state.features.index_copy_(0, slots, features)
         state.seen.index_fill_(0, slots, 1)
         candidates = batch.candidates * (slots == len(state.seen) - 1)[:, None]
@@ -174,7 +175,7 @@ class PMLMD(pmlbench.DeepMethod):
         logits = step.forward(clean[:, None], self.model_.get_submodule("head")).logits
         loss = ranking_loss(logits, (state.labels * state.seen)[:-1], self.most_labels_)
         (slopes,) = torch.autograd.grad(loss, logits)  # [m, C]
-        return (features @ clean.T + 1) @ slopes  # X·g_W + g_b, as g_W = cleanᵀ·slopes and g_b = Σ slopes
+        return linear(features, slopes.T @ clean, slopes.sum(dim=0))  # those are the head's two gradients
 
     def loss(self, output: pmlbench.Output, batch: pmlbench.Batch) -> torch.Tensor:
         """Return L. `step` has put the confidences in place of the batch's candidates."""

@@ -18,7 +18,9 @@ class Standardizer(nn.Module):
         self.register_buffer("deviation", deviation)
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:
-        return (values - self.mean) / self.deviation
+        centred = values - self.mean
+        centred /= self.deviation  # a second array would take as long as the division
+        return centred
 
 
 class FeatureTokenizer(nn.Sequential):

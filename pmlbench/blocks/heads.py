@@ -42,11 +42,16 @@ class EncoderAndHead(nn.Module):
         return self.head(self.encoder(inputs))
 
 
+def pooled(tokens: torch.Tensor) -> torch.Tensor:
+    """Return the mean [B, F] of tokens [B, T, F] in float32. A single token is not copied."""
+    return tokens.float().squeeze(1) if tokens.shape[1] == 1 else tokens.float().mean(dim=1)
+
+
 class Pooling(nn.Module):
     """No head at all: its "logits" are the tokens' mean [B, F]."""
 
     def forward(self, tokens: torch.Tensor) -> Output:
-        return Output(logits=tokens.float().mean(dim=1))
+        return Output(logits=pooled(tokens))
 
 
 class LinearHead(nn.Module):
@@ -58,7 +63,7 @@ class LinearHead(nn.Module):
 
     def forward(self, tokens: torch.Tensor) -> Output:
         with full_precision(tokens.device):
-            return Output(logits=self.linear(tokens.float().mean(dim=1)), tokens=tokens)
+            return Output(logits=self.linear(pooled(tokens)), tokens=tokens)
 
 
 class DecoderLayer(nn.Module):
