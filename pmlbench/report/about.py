@@ -15,6 +15,7 @@ class About(BaseModel, frozen=True):
     description: str = ""
     caveats: tuple[str, ...] = ()
     metrics: tuple[str, ...] = ("map", "ece")
+    more_metrics: bool = True  # whether its page also offers the usual others, which take most of its size
     ours: tuple[str, ...] = ()  # the publishers' own methods, which its tables mark, and those of its site
     method_families: dict[str, str] = {}  # by method, where the card in its records is out of date
     overall: bool = True  # whether a site's overall ranking counts this board

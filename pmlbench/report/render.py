@@ -20,7 +20,8 @@ from pmlbench.report.writers import latex, page_latex
 from pmlbench.report.writers.data import as_csv, as_json
 from pmlbench.report.writers.markdown import escape, markdown
 from pmlbench.report.writers.page import Link, page
-from pmlbench.store.bundles import Bundles, abridged, is_abridged
+from pmlbench.store.abridging import abridged, is_abridged, passed_over
+from pmlbench.store.bundles import Bundles
 from pmlbench.store.folder import BOARD_RECORDS, Contents, Store, collector_paused
 from pmlbench.store.record import Entry, Record
 from pmlbench.text import counted
@@ -179,15 +180,11 @@ def _runs_to_keep(entries: Sequence[Entry], out: Path, lean: bool) -> list[Entry
             f"{board.root} holds {len(others)} runs that this board would lose; "
             f"give another --out, or keep them with --store {out} and no --method."
         )
-    shortened = 0
-    for run, entry in given.items():
-        if isinstance(entry, Record):
-            shortens = lean and not is_abridged(entry) and entry != present.get(run)
-            present[run] = abridged(entry) if shortens else entry
-            shortened += shortens
-        elif not isinstance(present.get(run), Record):
-            present[run] = entry
-    if shortened:
-        lost = "per-class AP or, after seed 0, curves and reliability bins"
-        logger.warning("%s is lean, so it takes %s without %s; keep your store.", out, counted(shortened, "run"), lost)
+    new = {run: one for run, one in given.items() if isinstance(one, Record) and one != present.get(run)}
+    present |= new | {run: one for run, one in given.items() if not isinstance(present.get(run), Record)}
+    if whole := [record for record in new.values() if lean and not is_abridged(record)]:
+        unseen = passed_over(one for one in present.values() if isinstance(one, Record))
+        present |= {one.spec.id: abridged(one, is_passed_over=one.spec.id in unseen) for one in whole}
+        lost = "per-class AP or, after seed 0, curves and reliability bins, and with few metrics for an unselected trial"
+        logger.warning("%s is lean, so it takes %s without %s; keep your store.", out, counted(len(whole), "run"), lost)
     return list(present.values())

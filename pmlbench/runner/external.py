@@ -167,7 +167,7 @@ def score(
 def _same_predictions(store: Store, earlier: Record, scores: Scores) -> bool:
     """Whether the test rows' predictions are the stored ones, in the precision that those were stored in."""
     if not store.file(earlier.spec.id, SCORES).exists():
-        return earlier.scores_digest == scores.digest
+        return earlier.has_scores(scores.digest)
     stored = store.scores(earlier)
     pairs = ((stored.scores, scores.scores), (stored.probabilities, scores.probabilities))
     return all(np.array_equal(old, new.astype(old.dtype)) for old, new in pairs)

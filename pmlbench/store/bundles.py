@@ -16,14 +16,12 @@ from weakref import WeakValueDictionary
 
 from pmlbench.files import write_bytes
 from pmlbench.outputs import refuse_to_lose
-from pmlbench.store.record import Bins, Entry, Record
+from pmlbench.store.record import Entry
 
 SUFFIX = ".jsonl.xz"
-_DIGITS = 6  # of a fraction; no rendering shows more
 # On records, the first is twice as fast as xz's default, for 1% more bytes. The second is six times, for 30% more.
 _SMALL = {"id": lzma.FILTER_LZMA2, "mf": lzma.MF_HC4, "depth": 8, "nice_len": 32, "dict_size": 1 << 21}
 _QUICK = {"id": lzma.FILTER_LZMA2, "preset": 1}
-_NO_BINS = Bins(pairs=(), positives=(), sums=())
 # The runs in memory, by the lines that they were read from. A board that is rendered in place is read twice and then
 # written, and this spares parsing its runs again and serialising them.
 _READ: WeakValueDictionary[bytes, Entry] = WeakValueDictionary()
@@ -80,22 +78,6 @@ class Bundles:
 def content_of(entry: Entry) -> dict[str, Any]:
     """A run that was read from a file keeps exactly that file's fields, whatever fields have been added since."""
     return entry.model_dump(mode="json", exclude_unset="format" in entry.model_fields_set)
-
-
-def abridged(record: Record) -> Record:
-    """Return a record without what no table shows: per-class AP, the last digits and, after seed 0, curves and bins."""
-    metrics = {name: round(value, _DIGITS) for name, value in record.measured.metrics.items()}
-    measured: dict[str, Any] = {"metrics": metrics, "class_ap": ()}
-    others: dict[str, Any] = {}
-    if record.spec.seed:
-        measured["reliability"] = _NO_BINS
-        others["curves"] = {name: values for name, values in record.curves.items() if name == "noise_rate"}
-        others["weighting"] = record.weighting and record.weighting.model_copy(update={"bins": _NO_BINS})
-    return record.model_copy(update={"measured": record.measured.model_copy(update=measured), **others})
-
-
-def is_abridged(record: Record) -> bool:
-    return not record.measured.class_ap
 
 
 def _checked_lines(path: Path) -> list[bytes]:

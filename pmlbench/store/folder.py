@@ -142,7 +142,7 @@ class Store:
     def scores(self, record: Record) -> Scores:
         path = self.file(record.spec.id, SCORES)
         with suppress(OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
-            if (scores := Scores.load(path)).digest == record.scores_digest:
+            if record.has_scores((scores := Scores.load(path)).digest):
                 return scores
         raise InputError(f"{path} is damaged, or is another run's; delete that run's folder, and run it again.")
 

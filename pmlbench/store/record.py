@@ -6,6 +6,7 @@ from pmlbench.problem.ref import DataRef
 from pmlbench.protocol.identity import Spec, Stored
 
 FORMAT = 3
+SHORT_DIGEST = 16  # characters of the scores' digest that an abridged record keeps
 
 
 class Entry(Stored):
@@ -123,6 +124,9 @@ class Record(Entry):
     from_plugin: bool = False  # whose source digest stands in for a declared version
     kept_for_source: str | None = None  # a later source for which --keep-stale accepted this run
     scores_digest: str
+
+    def has_scores(self, digest: str) -> bool:
+        return self.scores_digest[:SHORT_DIGEST] == digest[:SHORT_DIGEST]
 
     @property
     def has_outdated_calibration(self) -> bool:

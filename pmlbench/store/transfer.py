@@ -9,7 +9,8 @@ from pathlib import Path
 from pmlbench.digests import digest_file
 from pmlbench.errors import InputError
 from pmlbench.outputs import OutputFolder
-from pmlbench.store.bundles import SUFFIX, is_abridged
+from pmlbench.store.abridging import is_abridged
+from pmlbench.store.bundles import SUFFIX
 from pmlbench.store.folder import FAILURE, HISTORY, LOG, RECORD, SCORES, Store, no_finished_run, to_bytes
 from pmlbench.store.joined import ABOUT, joined_boards, read_about_file, remember
 from pmlbench.store.record import Entry, Record
@@ -50,7 +51,7 @@ def _copy(entry: Entry, source: Store, target: Store) -> bool:
         if present is None:
             target.begin(run)
             names.append(ending)  # last, as when the run was written
-        elif isinstance(entry, Record) and entry.scores_digest == present.scores_digest:
+        elif isinstance(entry, Record) and entry.has_scores(present.scores_digest):
             names = [name for name in names if not target.file(run, name).exists()]  # a board's runs lack some
             names += [RECORD] if is_abridged(present) and not is_abridged(entry) else []
         else:

@@ -11,7 +11,7 @@ import numpy as np
 from pmlbench.digests import digest_binary, digest_json
 from pmlbench.errors import InputError
 from pmlbench.protocol.noise import add_noise
-from pmlbench.store.bundles import is_abridged
+from pmlbench.store.abridging import is_abridged
 from pmlbench.store.folder import RECORD, SCORES, Store
 from pmlbench.store.record import Record
 

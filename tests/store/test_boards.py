@@ -134,6 +134,38 @@ def test_a_run_that_is_done_again_in_a_board_outranks_its_bundle(cli):
     assert list(pmlbench.load_results("board")["map"]) == [0.7]
 
 
+def test_a_lean_board_keeps_few_metrics_only_of_trials_that_no_budget_selects(cli):
+    scores = [0.5, 0.4, 0.5, 0.7, 0.6]
+    runs = [record("a", 60 + n, trial=n, validation=one, metrics={"brier": n / 10}) for n, one in enumerate(scores)]
+    rival = [record("b", 50, trial=n, validation=0.9, metrics={"brier": 0.9}) for n in range(2)]  # a second budget
+    Path("lean").mkdir()
+    Path("lean/board.toml").write_text("lean = true")
+    stored(runs[:2] + rival)
+    render(cli, "--out", "lean")
+    stored(runs[2:], "later")
+
+    for out in ("lean", "whole"):
+        assert render(cli, "--store", "later", "--store", "lean" if out == "lean" else "runs", "--out", out).status == 0
+
+    kept = pmlbench.load_results("lean", all_trials=True).query("method == 'a'")
+    assert (list(kept["brier"].notna()), list(kept["map"])) == ([1, 0, 0, 1, 0], [0.6, 0.61, 0.62, 0.63, 0.64])
+    for board in ("lean", "whole"):
+        render(cli, "--store", board, "--out", f"{board}-brier", "--metric", "brier")
+    assert Path("lean-brier/leaderboard.csv").read_text() == Path("whole-brier/leaderboard.csv").read_text()
+
+
+def test_a_page_can_offer_its_own_metrics_alone(cli):
+    stored(seeds("a", [60, 62], metrics={"one_error": 0.1}))
+    render(cli)
+    assert '"key":"one_error"' in Path("board/index.html").read_text()
+
+    Path("board/board.toml").write_text("more_metrics = false")
+    render(cli)
+
+    assert '"key":"one_error"' not in (page := Path("board/index.html").read_text())
+    assert '"key":"ece"' in page
+
+
 @pytest.mark.usefixtures("in_process")
 def test_a_lean_board_abridges_only_new_runs_and_merging_restores_them(cli, table_file):
     flags = ["--dataset", table_file, "--method", "ridge", "--noise", "uniform:0.3"]

@@ -92,7 +92,8 @@ def page(
 def _table(
     table: Table, asked: Sequence[Metric], about: About, texts: Texts, published: bool, reference: str | None
 ) -> dict[str, Any]:
-    offered = with_partners(table, [*asked, *(METRICS[key] for key in _OFFERED if is_measured(table, METRICS[key]))])
+    others = [METRICS[key] for key in _OFFERED if about.more_metrics and is_measured(table, METRICS[key])]
+    offered = with_partners(table, [*asked, *others])
     sweeps = {
         row: f"{name} by {' and '.join(keys)}" for (name, keys), rows in layout.sweeps(table).items() for row in rows
     }
