@@ -250,7 +250,8 @@ def _anchored(suite: Suite, folder: Path) -> Suite:
         return {key: path if means_none(path) else folder / path.expanduser() for key, path in given.items()}
 
     sections = {name: section.model_copy(update=paths(section)) for name, section in suite.datasets.items()}
-    lists = {"dataset": [*map(beside, suite.dataset)], "plugin": [*map(beside, suite.plugin)]}
+    # A key that the file lacks must stay unset, or it would hide that of the suite which the file extends.
+    lists = {key: [*map(beside, getattr(suite, key))] for key in {"dataset", "plugin"} & suite.model_fields_set}
     return suite.model_copy(update=paths(suite) | lists | {"datasets": sections})
 
 

@@ -67,6 +67,18 @@ def test_a_bad_suite_is_refused_with_its_place(text, message):
         load_suite("bad.toml")
 
 
+def test_a_suite_inherits_the_data_sets_and_plugins_that_it_does_not_name():
+    Path("suites").mkdir()
+    Path("suites/mine.py").touch()
+    Path("suites/base.toml").write_text("extends = 'real'\nplugin = ['mine.py']")
+    Path("suites/heir.toml").write_text("extends = 'base.toml'\ntrials = 2")
+
+    heir = load_suite("suites/heir.toml")
+
+    assert (heir.dataset, heir.trials) == (load_suite("real").dataset, 2)
+    assert (heir.plugin, heir.for_dataset("voc2007-top5").track) == ([str(Path("suites/mine.py"))], "frozen")
+
+
 def test_the_paper_suite_has_the_papers_recipe_and_flags_narrow_it():
     suite = load_suite("paper")
     narrowed = load_suite("paper", method="bce", dataset="coco2014", set=["lr=0.5"])
