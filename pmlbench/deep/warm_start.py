@@ -24,6 +24,7 @@ from pmlbench.blocks.design import Design
 from pmlbench.blocks.heads import DecoderHead, EncoderAndHead, GroupDecoderHead, LinearHead, Output
 from pmlbench.blocks.least_squares import LeastSquares
 from pmlbench.blocks.losses import weighted_bce
+from pmlbench.blocks.reuse import Tensors, fingerprint, reused
 from pmlbench.blocks.seeding import seeded
 from pmlbench.deep.batches import cut, logits_of
 from pmlbench.deep.features import pool_to_grid
@@ -164,10 +165,23 @@ def fit_head(
         return
     centred = logits - (mean := logits.mean(dim=0))
     scale = (centred.square().mean().sqrt() / _SPREAD).clamp(min=_LEAST_SCALE)
-    _imitate(head.eval(), tokens, centred / scale, _RESCALED_RATE, generator)
+    _imitate_once(head.eval(), tokens, centred / scale, generator)
     with torch.no_grad():
         head.train().weight.mul_(scale)
         head.bias.mul_(scale).add_(mean)
+
+
+def _imitate_once(head: nn.Module, tokens: torch.Tensor, logits: torch.Tensor, generator: np.random.Generator) -> None:
+    """Without dropout, these arguments decide the result. So the trials and methods with one head can share it."""
+
+    def weights() -> Tensors:
+        _imitate(head, tokens, logits, _RESCALED_RATE, generator)
+        return tuple(part.cpu().clone() for part in head.state_dict().values())
+
+    arrays = [fingerprint(part.numpy(force=True)) for part in (tokens, logits, *head.state_dict().values())]
+    trained = [part.requires_grad for part in head.parameters()]
+    key = "warm start", repr(head), logits.device, repr(generator.bit_generator.state), *arrays, *trained
+    head.load_state_dict(dict(zip(head.state_dict(), reused(key, weights, copy=False), strict=True)))
 
 
 def _imitate(

@@ -12,7 +12,9 @@ from sklearn.linear_model import Ridge
 
 import pmlbench
 from pmlbench.authoring.conformance import Recorder
+from pmlbench.blocks import reuse
 from pmlbench.blocks.heads import DecoderHead, EncoderAndHead, GroupDecoderHead
+from pmlbench.deep import warm_start
 from pmlbench.deep.backbones import Backbone, RandomPatches
 from pmlbench.deep.checkpoints import unpack
 from pmlbench.deep.inputs import ImageRows
@@ -122,6 +124,25 @@ def test_a_rescaled_start_reaches_ridges_logits_where_heavy_noise_has_flattened_
         return (head.eval()(rows[:, None]).logits - expected).norm() / (expected - expected.mean(dim=0)).norm()
 
     assert error(True) < 0.3 < error(False)
+
+
+def test_fits_share_a_decoders_start_only_if_they_would_make_the_same_one(monkeypatch):
+    draws = np.random.default_rng(0)
+    tokens, targets = draws.normal(size=(40, 2, 8)), draws.integers(2, size=(2, 40, 3))
+    made, imitate = [], warm_start._imitate
+    monkeypatch.setattr(warm_start, "_imitate", lambda *arguments: made.append(imitate(*arguments)))
+
+    def scores(candidates=targets[0], **settings):
+        method = pmlbench.create("ml-decoder", **{"epochs": 1, "random_state": 0} | settings)
+        return method.fit(tokens, candidates).decision_function(tokens)
+
+    reuse.forget()
+    first = scores()
+    scores(lr=0.01)
+    np.testing.assert_array_equal(scores(), first)
+    assert len(made) == 1
+    scores(targets[1]), scores(random_state=1), scores(hidden=16)
+    assert len(made) == 4
 
 
 def test_the_start_leaves_the_backbone_alone_and_may_be_selected(images, candidates):
