@@ -185,6 +185,8 @@ def _runs_to_keep(entries: Sequence[Entry], out: Path, lean: bool) -> list[Entry
     if whole := [record for record in new.values() if lean and not is_abridged(record)]:
         unseen = passed_over(one for one in present.values() if isinstance(one, Record))
         present |= {one.spec.id: abridged(one, is_passed_over=one.spec.id in unseen) for one in whole}
-        lost = "per-class AP or, after seed 0, curves and reliability bins, and with few metrics for an unselected trial"
+        lost = (
+            "per-class AP or, after seed 0, curves and reliability bins, and with few metrics for an unselected trial"
+        )
         logger.warning("%s is lean, so it takes %s without %s; keep your store.", out, counted(len(whole), "run"), lost)
     return list(present.values())
