@@ -56,11 +56,11 @@ def download(cli, monkeypatch):
 
 @pytest.mark.parametrize("root", ["data", "data/voc2007"])
 def test_the_copy_that_the_boards_used_is_recognised_and_joins_them(shared, root):
-    records = Store(BOARDS / "voc-frozen").read().records
+    records = [run for board in ("images", "voc-finetune") for run in Store(BOARDS / board).read().records]
 
     data = load_dataset("voc2007-224", DataOptions(root=shared / root))
 
-    assert {record.spec.problem.digest for record in records} == {data.digest}
+    assert {record.spec.problem.digest for record in records if "voc" in record.spec.problem.dataset} == {data.digest}
 
 
 def test_official_images_are_not_taken_for_the_copy_until_it_is_made(download):

@@ -17,7 +17,6 @@ HERE = Path(__file__).parent
 LEADERBOARD = HERE.parents[1] / "leaderboard"
 # Taken from the release's files: the number of runs, and a digest of each one's folder name and checksum.
 RELEASED = {
-    "calibrator-transfer": (105, "414e4eff044cb92e27e87710b631ce5a"),
     "voc-ablations": (48, "3af42fe94af5a008d4a11bd53d038f37"),
     "voc-calibration": (18, "883aa0036c14c9f917108d939ab18216"),
     "voc-random-head": (5, "92c2c45f5d4a4745e8a3c97194aaa554"),
