@@ -5,12 +5,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
+from board_scores import by_set
 from manual_tables import ROOT, STUDIES, filled, gap, runs, table
 
 from pmlbench.store.folder import Store
 
 RATES = ["uniform:0.2", "uniform:0.4", "uniform:0.6", "uniform:0.8"]
 HIGH = RATES[-1]
+HEADS = ["pml-cd", "pml-cd-linear"]
+IN_THE_PAPER = {"voc2007": "voc2007", "coco-6k": "coco2014"}
 
 
 def by_seed(frame: pd.DataFrame, method: str, noise: str = HIGH, metric: str = "map") -> pd.Series:
@@ -18,27 +21,41 @@ def by_seed(frame: pd.DataFrame, method: str, noise: str = HIGH, metric: str = "
 
 
 def beside_the_paper() -> str:
-    quoted = tomllib.loads((ROOT / "pmlbench" / "report" / "published.toml").read_text(encoding="utf-8"))
-    ours = runs("voc-frozen")
+    quoted = tomllib.loads((ROOT / "pmlbench" / "report" / "published.toml").read_text(encoding="utf-8"))["map"]
+    ours = 100 * runs("images").groupby(["dataset", "method", "noise"])["map"].mean()
+    columns = [(dataset, rate) for dataset in IN_THE_PAPER for rate in RATES]
     rows = [
         [
             f"`{name}`",
-            *(f"{by_seed(ours, name, rate).mean():.1f} ({x:.1f})" for rate, x in zip(RATES, figures, strict=True)),
+            *(
+                f"{ours[dataset, name, rate]:.1f} ({quoted[IN_THE_PAPER[dataset]][name][RATES.index(rate)]:.1f})"
+                for dataset, rate in columns
+            ),
         ]
-        for name, figures in quoted["map"]["voc2007"].items()
+        for name in quoted["voc2007"]
     ]
-    return table(["ours (the paper's)", *(rate[-3:] for rate in RATES)], rows)
+    return table(["ours (the paper's)", *(f"`{dataset}`, {rate[-3:]}" for dataset, rate in columns)], rows)
 
 
 def leads() -> str:
-    ours = runs("voc-frozen")
+    ours = by_set("images", where=f"noise == '{HIGH}'")
     in_its_paper = ["bce", "asl", "ml-decoder", "ll-r", "cdcr", "unm", "pml-ni", "pml-lrs", "plain"]
     others = ["ridge", "kernel-ridge", "propml", "cones", "upml", "pml-plr", "pml-em2", "pml-em"]
     rows = [
-        [f"`{name}`", *(gap(by_seed(ours, head), by_seed(ours, name)) for head in ("pml-cd", "pml-cd-linear"))]
+        [f"`{name}`", *(", ".join(map("{:+z.1f}".format, ours[head] - ours[name])) for head in HEADS)]
         for name in in_its_paper + others
     ]
-    return table(["lead at 0.8 over", "`pml-cd`", "`pml-cd-linear`"], rows)
+    return table(
+        [f"lead at 0.8 on {', '.join(f'`{name}`' for name in ours.index)} over", *map("`{}`".format, HEADS)], rows
+    )
+
+
+def phases() -> str:
+    """Count the selected runs by the phase that gave their model."""
+    ours, names = runs("images"), ["warm start", "warm-up", "disambiguation"]
+    counts = ours.groupby(["method", "dataset"])["selected_phase"].value_counts().unstack(fill_value=0)
+    rows = [[f"`{head}` on `{name}`", *map(str, row[names])] for (head, name), row in counts.loc[HEADS].iterrows()]
+    return table(["runs whose model is from the", *names], rows)
 
 
 def parts() -> str:
@@ -55,40 +72,15 @@ def parts() -> str:
     return table(["part", "measured as", "mAP"], rows)
 
 
-def transfer() -> str:
-    rows = []
-    for dataset, ours in runs("studies/calibrator-transfer").groupby("dataset"):
-        noise = "given" if "given" in set(ours["noise"]) else RATES[1]
-        row, folds = [str(dataset)], None if ours["folds"].hasnans else int(ours["folds"].max())
-        for name in ("pml-cd-linear", "pml-cd"):
-            weights, confidences = (by_seed(ours, name, noise, key) for key in ("weight_ece", "confidence_ece"))
-            row += [f"{weights.mean():.1f}", gap(weights, confidences, folds)]
-        rows.append([*row, gap(by_seed(ours, "pml-cd-linear", noise), by_seed(ours, "bce", noise), folds)])
-    headings = ["linear: weight ECE", "− confidences'", "decoder: weight ECE", "− confidences'", "linear: mAP − `bce`"]
-    return table(["data", *headings], sorted(rows, key=lambda row: row[0].lower()))
-
-
-def tuning() -> str:
-    tuned, first = runs("voc-frozen"), runs("voc-frozen", "first")
-    rows = [
-        [
-            f"`{name}`",
-            gap(by_seed(tuned, name), by_seed(first, name)),
-            *(gap(by_seed(tuned, name, rate), by_seed(tuned, "bce", rate)) for rate in (RATES[0], HIGH)),
-        ]
-        for name in ("ridge", "pml-ni", "pml-lrs", "plain")
-    ]
-    return table(["method", "three trials − defaults, at 0.8", "lead over `bce` at 0.2", "at 0.8"], rows)
-
-
 def selection() -> str:
-    peeking, fair = runs("studies/voc-selection"), runs("voc-frozen")
-    first, best = runs("voc-frozen", "first"), runs("voc-frozen", "best")
+    both = runs("studies/voc-selection")
+    peeking, fair = both.query("selection == 'test'"), both.query("selection != 'test'")
+    gains = (by_set("images", trials="best") - by_set("images")).mean()
     rows = [
-        [f"`{name}`", gap(by_seed(peeking, name), by_seed(first, name)), gap(by_seed(best, name), by_seed(fair, name))]
+        [f"`{name}`", gap(by_seed(peeking, name), by_seed(fair, name)), f"{gains[name]:+.1f}"]
         for name in peeking["method"].unique()
     ]
-    return table(["gain at 0.8", "all rows, and the epoch by the test set", "the trial by the test set"], rows)
+    return table(["gain in mAP", "all rows, and the epoch by the test set", "the trial by the test set"], rows)
 
 
 def places_on_classic() -> str:
@@ -137,7 +129,7 @@ def calibrators() -> str:
 
 
 PAGES: dict[Path, list[Callable[[], str]]] = {
-    STUDIES / "reproduction" / "README.md": [beside_the_paper, leads, parts, transfer, tuning, selection],
+    STUDIES / "reproduction" / "README.md": [beside_the_paper, leads, phases, parts, selection],
     STUDIES / "defaults" / "README.md": [on_tables, on_texts],
     STUDIES / "calibrator" / "README.md": [calibrators],
     STUDIES / "pml-em2" / "README.md": [places_on_classic],

@@ -19,7 +19,7 @@ def runs(board: str, trials: str = "selected") -> pd.DataFrame:
     """Return a run for each seed: the selected trial, the first, or the best on the test set."""
     frame = pmlbench.load_results(ROOT / "leaderboard" / board, all_trials=trials != "selected")
     if trials == "best":
-        return frame.loc[frame.groupby(["method", "noise", "seed"])["map"].idxmax()]
+        return frame.loc[frame.groupby(["dataset", "method", "noise", "seed", "verdicts"])["map"].idxmax()]
     return frame[frame["trial"] == 0] if trials == "first" else frame
 
 
