@@ -181,6 +181,7 @@ def _runs_to_keep(entries: Sequence[Entry], out: Path, lean: bool) -> list[Entry
             f"give another --out, or keep them with --store {out} and no --method."
         )
     new = {run: one for run, one in given.items() if isinstance(one, Record) and one != present.get(run)}
+    _refuse_to_select_abridged_trials(contents.records, new, out)
     present |= new | {run: one for run, one in given.items() if not isinstance(present.get(run), Record)}
     if whole := [record for record in new.values() if lean and not is_abridged(record)]:
         unseen = passed_over(one for one in present.values() if isinstance(one, Record))
@@ -190,3 +191,16 @@ def _runs_to_keep(entries: Sequence[Entry], out: Path, lean: bool) -> list[Entry
         )
         logger.warning("%s is lean, so it takes %s without %s; keep your store.", out, counted(len(whole), "run"), lost)
     return list(present.values())
+
+
+def _refuse_to_select_abridged_trials(present: list[Record], new: dict[str, Record], out: Path) -> None:
+    """A trial that is done again may score lower, and leave the selection to one that has lost most of its metrics."""
+    if not any(record.spec.id in new for record in present):
+        return
+    kept = [record for record in present if record.spec.id not in new]
+    exposed = passed_over(present) - passed_over([*kept, *new.values()])
+    if record := next((one for one in kept if one.spec.id in exposed and is_abridged(one)), None):
+        raise InputError(
+            f"{out} has only a few metrics of {record.spec}, which the new runs would leave selected; "
+            "do all trials of that search again, with --force."
+        )

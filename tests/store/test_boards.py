@@ -153,6 +153,22 @@ def test_a_lean_board_keeps_few_metrics_only_of_trials_that_no_budget_selects(cl
     assert Path("lean-brier/leaderboard.csv").read_text() == Path("whole-brier/leaderboard.csv").read_text()
 
 
+def test_a_lean_board_refuses_a_new_run_that_would_select_a_trial_without_its_metrics(cli):
+    Path("board").mkdir()
+    Path("board/board.toml").write_text("lean = true")
+    stored([record("a", 60, validation=0.5), record("a", 61, trial=1, validation=0.4)])
+    render(cli)
+    before = bundles()
+
+    stored([record("a", 59, validation=0.3)], "again")
+    assert "do all trials of that search again" in render(cli, "--store", "again", "--store", "board").err
+    assert bundles() == before
+
+    stored([record("a", 62, trial=1, validation=0.4)], "again")
+    assert render(cli, "--store", "again", "--store", "board").status == 0
+    assert list(pmlbench.load_results("board")["map"]) == [0.62]
+
+
 def test_a_page_can_offer_its_own_metrics_alone(cli):
     stored(seeds("a", [60, 62], metrics={"one_error": 0.1}))
     render(cli)
