@@ -226,5 +226,6 @@ class PublishedPLR(PMLPLR):
     scale = PUBLISHED["scale"]
     free_intercept = PUBLISHED["free_intercept"]
     ceiling = PUBLISHED["ceiling"]
+    skip_repeats = False  # its λ is fixed
     max_anchors = None
     standardize = False
