@@ -13,7 +13,18 @@ from pmlbench.report.plots.style import BLUE, GREY, VERMILION, styled, to_bytes
 
 PLOT = ROOT / "docs" / "findings.svg"
 BOARDS = {"real": "real noise", "images": "images", "classic": "classic tables"}
-HEADLINE = ["ridge", "bce", "ml-decoder", "pml-ni", "pml-cd", "pml-cd-linear", "pml-em", "pml-verdict", "ridge-clean"]
+HEADLINE = [
+    "ridge",
+    "bce",
+    "ml-decoder",
+    "pml-ni",
+    "pml-plr",
+    "pml-cd",
+    "pml-cd-linear",
+    "pml-em",
+    "pml-verdict",
+    "ridge-clean",
+]
 
 
 def compared() -> list[str]:
@@ -82,7 +93,9 @@ def verdicts() -> str:
         every = scores["pml-verdict"] - scores["ridge"]
         ece = with_interval(errors["ridge"]).replace("+", "")
         rows.append([str(budget), with_interval(leads(scores, "pml-verdict")), with_interval(every), ece])
-    return table(["verdicts", "`pml-verdict` − `ridge`, new families", "all families", "ECE of `ridge`"], rows)
+    return table(
+        ["verdicts", "`pml-verdict` − `ridge`, new families", "all families", "calibrated ECE of `ridge`"], rows
+    )
 
 
 def backbones() -> str:
@@ -134,7 +147,7 @@ def headline() -> str:
 def plot() -> bytes:
     names, colours = HEADLINE[1:-1], {"ours": VERMILION, "published": BLUE, "generic": GREY}
     with styled():
-        drawing = Figure((7, 2.1), layout="constrained")
+        drawing = Figure((7, 2.3), layout="constrained")
         for panel, (board, title) in zip(drawing.subplots(1, len(BOARDS), sharey=True), BOARDS.items(), strict=True):
             scores = by_family(board)
             for place, name in enumerate(names):
