@@ -126,7 +126,9 @@ class Record(Entry):
     scores_digest: str
 
     def has_scores(self, digest: str) -> bool:
-        return self.scores_digest[:SHORT_DIGEST] == digest[:SHORT_DIGEST]
+        """Either digest may be an abridged record's. Two whole ones must be equal."""
+        shorter, longer = sorted((self.scores_digest, digest), key=len)
+        return shorter in (longer, longer[:SHORT_DIGEST])
 
     @property
     def has_outdated_calibration(self) -> bool:

@@ -169,6 +169,14 @@ def test_a_lean_board_refuses_a_new_run_that_would_select_a_trial_without_its_me
     assert list(pmlbench.load_results("board")["map"]) == [0.62]
 
 
+def test_only_an_abridged_digest_is_compared_by_its_start():
+    whole, other = "a" * 64, "a" * 63 + "b"
+    run, abridged = (record("a", 60, scores_digest=digest) for digest in (whole, whole[:16]))
+
+    assert [run.has_scores(digest) for digest in (whole, whole[:16], other, "")] == [True, True, False, False]
+    assert [abridged.has_scores(digest) for digest in (whole, "b" * 64)] == [True, False]
+
+
 def test_a_page_can_offer_its_own_metrics_alone(cli):
     stored(seeds("a", [60, 62], metrics={"one_error": 0.1}))
     render(cli)
