@@ -16,8 +16,8 @@ HEADS = ["pml-cd", "pml-cd-linear"]
 IN_THE_PAPER = {"voc2007": "voc2007", "coco-6k": "coco2014"}
 
 
-def by_seed(frame: pd.DataFrame, method: str, noise: str = HIGH, metric: str = "map") -> pd.Series:
-    return 100 * frame[(frame["method"] == method) & (frame["noise"] == noise)].set_index("seed")[metric]
+def by_seed(frame: pd.DataFrame, method: str) -> pd.Series:
+    return 100 * frame[(frame["method"] == method) & (frame["noise"] == HIGH)].set_index("seed")["map"]
 
 
 def beside_the_paper() -> str:

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy import stats
 
 import pmlbench
-from pmlbench.report.statistics import fold_overlap, standard_error
 
 ROOT = Path(__file__).parents[1]
 STUDIES = ROOT / "leaderboard" / "studies"
@@ -23,10 +22,10 @@ def runs(board: str, trials: str = "selected") -> pd.DataFrame:
     return frame[frame["trial"] == 0] if trials == "first" else frame
 
 
-def gap(ours: pd.Series, theirs: pd.Series, folds: int | None = None) -> str:
-    """Return the mean difference over seeds, ± half its 95% t interval, which is corrected if the seeds are folds."""
+def gap(ours: pd.Series, theirs: pd.Series) -> str:
+    """Return the mean difference over seeds, ± half its 95% t interval."""
     differences = (ours - theirs).dropna().to_numpy()
-    half = stats.t.ppf(0.975, len(differences) - 1) * standard_error(differences, fold_overlap(folds))
+    half = stats.t.ppf(0.975, len(differences) - 1) * stats.sem(differences)
     return f"{differences.mean():+.1f} ± {half:.1f}"
 
 
