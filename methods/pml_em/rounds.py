@@ -10,6 +10,7 @@ import pmlbench
 from pmlbench.blocks.cross_fitting import CrossFit, FoldRidges, UnitRows
 from pmlbench.blocks.devices import full_precision
 from pmlbench.blocks.forward_correction import Evidence, Rates
+from pmlbench.blocks.heads import pooled
 from pmlbench.blocks.link import Link
 
 
@@ -24,7 +25,7 @@ class Head(nn.Module):
 
     def forward(self, tokens: torch.Tensor) -> pmlbench.Output:
         with full_precision(tokens.device):
-            return pmlbench.Output(logits=self.link(self.linear(self.rows(tokens.float().mean(dim=1)))), tokens=tokens)
+            return pmlbench.Output(logits=self.link(self.linear(self.rows(pooled(tokens)))), tokens=tokens)
 
 
 @dataclass(frozen=True)
