@@ -1,6 +1,4 @@
-import csv
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -13,29 +11,8 @@ from sklearn.preprocessing import scale
 
 import pmlbench
 
-from builders import HOSTILE, files
-
-
-@pytest.fixture(scope="module")
-def problem():
-    draws = np.random.default_rng(0)
-    features = draws.normal(size=(600, 12))
-    labels = (features @ draws.normal(size=(12, 4)) > 3).astype(int)
-    return features, labels, pmlbench.add_noise(labels, "uniform:0.2")
-
-
-@pytest.fixture
-def table(problem):
-    features, _, candidates = problem
-    rare = np.arange(600) < 3
-    with Path("tags.csv").open("w", newline="") as file:
-        rows = [[f"r{row}", *features[row].round(3), *candidates[row], int(rare[row])] for row in range(600)]
-        csv.writer(file).writerows([["id", *(f"f{n}" for n in range(12)), "=cat", HOSTILE, "c", "d", "rare"], *rows])
-    return "tags.csv", "--labels", "-5"
-
-
-def lines(path):
-    return list(csv.DictReader(Path(path).read_text(encoding="utf-8").splitlines()))
+from audit_lists import lines, review
+from builders import HOSTILE
 
 
 def test_false_candidates_come_first_and_their_probabilities_are_honest(problem):
@@ -143,16 +120,6 @@ def test_the_command_writes_every_file_and_leaves_its_input_alone(cli, table):
     assert "<i>" not in page
 
 
-def review(path, delimiter=",", **options):
-    listed = lines("audit.csv")
-    listed[0]["verdict"], listed[-4]["verdict"] = "TRUE", "no"
-    with Path(path).open("w", newline="", **options) as file:
-        writer = csv.DictWriter(file, list(listed[0]), delimiter=delimiter)
-        writer.writeheader()
-        writer.writerows(reversed(listed))
-    return listed[0], listed[-4]
-
-
 def test_verdicts_are_fixed_whatever_the_model_thinks(cli, table):
     cli("audit", *table)
     doubted, trusted = review("seen.csv", ";", encoding="utf-16")
@@ -167,93 +134,6 @@ def test_verdicts_are_fixed_whatever_the_model_thinks(cli, table):
     outcomes = [after[line["row"], line["label"]] for line in (doubted, trusted)]
     assert [(line["kept"], line["verdict"]) for line in outcomes] == [("1", "true"), ("0", "false")]
     assert pmlbench.read_table("second/audit-cleaned/tags.csv", -5).labels[absent, 2] == 1
-
-
-@pytest.mark.parametrize(
-    ("flags", "words"),
-    [
-        (["--out", "tags.csv"], "tags.csv is an input"),
-        (["--reviewed", "audit.csv"], "audit.csv is an input"),
-        ([], "verdicts that would be lost"),
-        (["--threshold", "50"], "--threshold is 50"),
-    ],
-)
-def test_nothing_of_the_users_is_written_over(cli, table, flags, words):
-    cli("audit", *table)
-    review("audit.csv")
-    before = {path: path.read_bytes() for path in Path().glob("*.csv")}
-
-    result = cli("audit", *table, *flags)
-
-    assert (result.status, words in result.err) == (2, True), result.err
-    assert {path: path.read_bytes() for path in Path().glob("*.csv")} == before
-
-
-@pytest.mark.parametrize(("flags", "edit"), [([], (',1,""', ',0,""')), (["--threshold", 0.5], (',0,""', ',1,""'))])
-def test_a_change_to_the_kept_column_is_neither_lost_nor_silently_ignored(cli, table, flags, edit):
-    audit, second = ["audit", *table, *flags], ["--reviewed", "audit.csv", "--out", "second"]
-    cli(*audit)
-    untouched = cli(*audit, *second)
-    Path("audit.csv").write_text(edited := Path("audit.csv").read_text().replace(*edit, 1))
-
-    again, reviewed = cli(*audit), cli(*audit, *second)
-
-    assert [one.status for one in (untouched, again, reviewed)] == [0, 2, 0]
-    assert ['not follow its "kept" column' in one.err for one in (untouched, reviewed)] == [False, True]
-    assert Path("audit.csv").read_text() == edited
-
-
-@pytest.mark.parametrize("name", ["mine-labels.csv", "mine-missing.csv", "mine.html"])
-def test_a_file_that_only_shares_an_outputs_name_is_not_written_over(cli, table, name):
-    Path(name).write_text("my,own\n1,2\n")
-
-    result = cli("audit", *table, "--out", "mine.csv")
-
-    assert (result.status, f"delete: {name}" in result.err) == (2, True)
-    assert Path(name).read_text() == "my,own\n1,2\n"
-
-
-@pytest.mark.parametrize("name", ["audit.csv", "audit-labels.csv", "audit.html", "audit-cleaned/tags.csv"])
-def test_an_edit_stops_a_second_audit_of_that_name_alone(cli, table, name):
-    cli("audit", *table)
-    assert cli("audit", *table, "--out", "board.csv").status == 0
-    Path(name).write_text(Path(name).read_text().replace("rare", "Rare", 1))
-    assert cli("audit", *table, "--out", "board.csv", "--threshold", 0.5).status == 0
-    before = files(".")
-
-    refused = cli("audit", *table, "--threshold", 0.5)
-
-    assert (refused.status, refused.err.split()[-1], files(".")) == (2, name, before)
-
-
-def test_a_filled_in_list_is_replaced_if_its_copy_is_given_and_its_verdicts_are_still_kept(cli, table):
-    cli("audit", *table)
-    _, trusted = review("audit.csv")
-    shutil.copy("audit.csv", "seen.csv")
-
-    assert cli("audit", *table, "--reviewed", "seen.csv").status == 0
-
-    assert [line["row"] for line in lines("audit.csv") if line["kept"] == "0"] == [trusted["row"]]
-    assert "verdicts that would be lost" in cli("audit", *table).err
-
-
-def test_a_cleaned_folder_that_no_audit_made_is_not_written_over(cli, table):
-    Path("audit-cleaned").mkdir()
-    Path("audit-cleaned/tags.csv").write_text("my own")
-
-    assert "delete: audit-cleaned/tags.csv" in cli("audit", *table).err
-    assert Path("audit-cleaned/tags.csv").read_text() == "my own"
-
-
-def test_a_verdict_is_not_written_over_by_its_opposite(cli, table):
-    cli("audit", *table)
-    doubted, _ = review("audit.csv")
-    Path("other.csv").write_text(Path("audit.csv").read_text().replace(",TRUE", ",false"))
-
-    result = cli("audit", *table, "--reviewed", "other.csv")
-
-    assert (result.status, "verdicts that would be lost" in result.err) == (2, True)
-    assert lines("audit.csv")[-1] == doubted
 
 
 @pytest.mark.parametrize(
@@ -290,13 +170,6 @@ def test_a_folder_of_images_gets_thumbnails_of_its_wrong_tags(cli):
     assert result.status == 0, result.err
     assert [lines("audit.csv")[0][key] for key in ("name", "label")] == ["4.png", "lit"]
     assert Path("audit.html").read_text(encoding="utf-8").count('"data:image/jpeg') == 90
-
-
-@pytest.mark.parametrize("text", ["row,label,verdict\n1,c,true,not sure\n2,c,\n", "row,label,my verdict\n1,c,no", "x"])
-def test_a_list_that_is_not_as_it_was_written_is_kept(cli, table, text):
-    Path("audit.csv").write_text(text)
-
-    assert (cli("audit", *table).status, Path("audit.csv").read_text()) == (2, text)
 
 
 def test_a_training_and_a_test_file_of_one_name_both_get_a_copy(cli, table):
