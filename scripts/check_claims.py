@@ -1,12 +1,11 @@
 """Rewrite the tables in the studies' pages from the records under leaderboard/."""
 
-import tomllib
 from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 from board_scores import by_set
-from manual_tables import ROOT, STUDIES, filled, gap, runs, table
+from manual_tables import STUDIES, filled, gap, in_the_paper, runs, table
 
 from pmlbench.store.folder import Store
 
@@ -21,16 +20,13 @@ def by_seed(frame: pd.DataFrame, method: str) -> pd.Series:
 
 
 def beside_the_paper() -> str:
-    quoted = tomllib.loads((ROOT / "pmlbench" / "report" / "published.toml").read_text(encoding="utf-8"))["map"]
+    quoted = {ours: in_the_paper(theirs) for ours, theirs in IN_THE_PAPER.items()}
     ours = 100 * runs("images").groupby(["dataset", "method", "noise"])["map"].mean()
     columns = [(dataset, rate) for dataset in IN_THE_PAPER for rate in RATES]
     rows = [
         [
             f"`{name}`",
-            *(
-                f"{ours[dataset, name, rate]:.1f} ({quoted[IN_THE_PAPER[dataset]][name][RATES.index(rate)]:.1f})"
-                for dataset, rate in columns
-            ),
+            *(f"{ours[dataset, name, rate]:.1f} ({quoted[dataset][name][rate]:.1f})" for dataset, rate in columns),
         ]
         for name in quoted["voc2007"]
     ]

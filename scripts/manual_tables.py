@@ -1,6 +1,7 @@
 """What the scripts that write the manual's tables share."""
 
 import re
+import tomllib
 from functools import cache
 from pathlib import Path
 
@@ -20,6 +21,12 @@ def runs(board: str, trials: str = "selected") -> pd.DataFrame:
     if trials == "best":
         return frame.loc[frame.groupby(["dataset", "method", "noise", "seed", "verdicts"])["map"].idxmax()]
     return frame[frame["trial"] == 0] if trials == "first" else frame
+
+
+def in_the_paper(dataset: str) -> pd.DataFrame:
+    """Return the PML-CD paper's Table 1 for a data set, with a row for each noise and a column for each method."""
+    quoted = tomllib.loads((ROOT / "pmlbench" / "report" / "published.toml").read_text(encoding="utf-8"))
+    return pd.DataFrame(quoted["map"][dataset], index=quoted["noise"])
 
 
 def gap(ours: pd.Series, theirs: pd.Series) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 from board_scores import OURS, by_family, by_set, interval, kind_of, leads, new_to, with_interval
-from manual_tables import ROOT, filled, runs, table
+from manual_tables import ROOT, filled, in_the_paper, runs, table
 from matplotlib.figure import Figure
 
 from pmlbench.report.intervals import rank_correlation
@@ -36,6 +36,20 @@ def compared() -> list[str]:
 def lead(board: str, name: str, rival: str = "ridge") -> str:
     scores = by_family(board)
     return with_interval(leads(scores, name, rival)) if name in scores else "–"
+
+
+def own_setting() -> str:
+    quoted = in_the_paper("voc2007")
+    rows = [
+        [
+            f"`{run.method}`",
+            f"{100 * run.map:.1f}",
+            f"{quoted[run.method][run.noise]:.1f}",
+            f"{run.selected_epoch} of {run.selected_phase}",
+        ]
+        for run in runs("voc-paper").sort_values("method").itertuples()
+    ]
+    return table(["mAP", "ours", "the paper's", "selected epoch"], rows)
 
 
 def pml_cds_lead() -> str:
@@ -166,7 +180,15 @@ def plot() -> bytes:
 
 
 PAGES: dict[Path, list[Callable[[], str]]] = {
-    ROOT / "docs" / "findings.md": [pml_cds_lead, transfer, leads_over_ridge, verdicts, backbones, agreement],
+    ROOT / "docs" / "findings.md": [
+        own_setting,
+        pml_cds_lead,
+        transfer,
+        leads_over_ridge,
+        verdicts,
+        backbones,
+        agreement,
+    ],
     ROOT / "README.md": [headline],
 }
 

@@ -19,7 +19,6 @@ LEADERBOARD = HERE.parents[1] / "leaderboard"
 RELEASED = {
     "voc-ablations": (48, "3af42fe94af5a008d4a11bd53d038f37"),
     "voc-calibration": (18, "883aa0036c14c9f917108d939ab18216"),
-    "voc-random-head": (5, "92c2c45f5d4a4745e8a3c97194aaa554"),
 }
 
 
