@@ -1,7 +1,6 @@
 """What the scripts that write the manual's tables share."""
 
 import re
-import tomllib
 from functools import cache
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 import pmlbench
+from pmlbench.report.layout import published_figures
 
 ROOT = Path(__file__).parents[1]
 STUDIES = ROOT / "leaderboard" / "studies"
@@ -25,7 +25,7 @@ def runs(board: str, trials: str = "selected") -> pd.DataFrame:
 
 def in_the_paper(dataset: str) -> pd.DataFrame:
     """Return the PML-CD paper's Table 1 for a data set, with a row for each noise and a column for each method."""
-    quoted = tomllib.loads((ROOT / "pmlbench" / "report" / "published.toml").read_text(encoding="utf-8"))
+    quoted = published_figures()
     return pd.DataFrame(quoted["map"][dataset], index=quoted["noise"])
 
 

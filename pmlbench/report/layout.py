@@ -173,16 +173,17 @@ def _machine(environment: dict[str, Any]) -> str:
 
 
 @cache
-def _published() -> dict[str, Any]:
+def published_figures() -> dict[str, Any]:
     return tomllib.loads((Path(__file__).parent / "published.toml").read_text(encoding="utf-8"))
 
 
 def quoted_sentence() -> str:
-    return f"Quoted figures are from {_published()['source']}, not measured here: {_published()['protocol']}."
+    paper = published_figures()
+    return f"Quoted figures are from {paper['source']}, not measured here: {paper['protocol']}."
 
 
 def quoted_figures(column: Column, metric: Metric) -> dict[str, float]:
-    paper = _published()
+    paper = published_figures()
     if column.noise not in paper["noise"]:
         return {}
     figures = paper.get(metric.key, {}).get(column.dataset, {})
