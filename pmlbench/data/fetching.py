@@ -56,7 +56,9 @@ def fetch_members(address: str, size_of: Callable[[str], int | None], count: int
                 if member.offset_data + member.size > _MOST_UNPACKED_BYTES:
                     raise FetchError(f"the archive unpacks to more than {_MOST_UNPACKED_BYTES:,} bytes")
                 if (size := size_of(path)) is not None and member.isfile() and (file := archive.extractfile(member)):
-                    found[path] = file.read(size + 1)  # a longer file then fails its checksum
+                    # A longer file then fails its checksum. A read of more than the file holds can leave a memory
+                    # mapping behind, and Linux allows fewer of those than COCO has label files.
+                    found[path] = file.read(min(member.size, size + 1))
                     advance(1)
                 if len(found) == count:
                     break

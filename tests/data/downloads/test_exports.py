@@ -4,6 +4,7 @@ import csv
 import gzip
 import hashlib
 import shutil
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -112,6 +113,22 @@ def test_many_exports_take_one_request(cli, crowdtruth, commit):
 
     assert commit == ["/makers/crowd/archive/abc.tar.gz"]
     assert tuple(Path("data", name).read_text() for name in files_in("data")[::-1]) == CROWDTRUTH[crowdtruth][1:]
+
+
+def test_a_file_of_an_archive_takes_its_own_size_in_memory_and_not_its_limit(serve):
+    Path("crowd-abc").mkdir()
+    Path("crowd-abc/small.txt").write_text("small")
+    address = f"{serve(pack_commit().parent)}/abc.tar.gz"
+
+    tracemalloc.start()
+    try:
+        found = fetching.fetch_members(address, {"small.txt": 2**28}.get, 1)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+    assert found == {"small.txt": b"small"}
+    assert peak < 2**24
 
 
 @pytest.mark.parametrize(
