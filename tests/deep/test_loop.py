@@ -150,9 +150,10 @@ def test_a_checkpoint_keeps_types_keys_and_tensors():
 @pytest.mark.slow
 def test_a_compiled_fit_gives_the_same_scores(features, candidates):
     tokens = features.reshape(120, 2, 4)
+    settings = {"epochs": 2, "random_state": 0, "precision": "float32"}  # in bfloat16, the two round differently
 
     plain, compiled = (
-        pmlbench.create("bce", epochs=2, random_state=0, compile=flag).fit(tokens, candidates) for flag in (False, True)
+        pmlbench.create("bce", compile=flag, **settings).fit(tokens, candidates) for flag in (False, True)
     )
 
-    np.testing.assert_allclose(compiled.decision_function(tokens), plain.decision_function(tokens), atol=1e-4)
+    np.testing.assert_allclose(compiled.decision_function(tokens), plain.decision_function(tokens), atol=1e-6)
