@@ -102,7 +102,7 @@ class KernelRidge(pmlbench.Method):
         return self
 
     def decision_function(self, features: Any) -> Floats:
-        blocks = kernel_blocks(self._scaled(self.check_features(features)), self._scaled(self.rows_), self.gamma_)
+        blocks = kernel_blocks(self.check_features(features), self._scaled(self.rows_), self.gamma_, self._scaled)
         return np.concatenate([block @ self.dual_coef_ for _, block in blocks]) + self.intercept_
 
     def _scaled(self, features: Any) -> Any:

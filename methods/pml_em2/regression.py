@@ -1,6 +1,7 @@
 """Ridge regressions with held-out scores: with a Gaussian kernel on landmark rows (Nyström), or with a linear one."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,8 +34,8 @@ class Kernel:
 
     def matrix(self, features: Any, dtype: Any) -> torch.Tensor:
         """Return the kernel [n, m]."""
-        rows, landmarks = (scaled(one, self.shift, self.scale) for one in (features, self.landmarks))
-        return torch.from_numpy(kernel_matrix(rows, landmarks, self.gamma, dtype))
+        scale = partial(scaled, shift=self.shift, scale=self.scale)
+        return torch.from_numpy(kernel_matrix(features, scale(self.landmarks), self.gamma, dtype, scale))
 
     def times(self, features: Any, M: torch.Tensor) -> torch.Tensor:
         """Return the kernel [n, m] times M [m, k], in float32."""

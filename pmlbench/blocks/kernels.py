@@ -13,7 +13,7 @@ from pmlbench.blocks.design import mean_and_scale, row_blocks
 from pmlbench.blocks.gram import decompose_in_place
 from pmlbench.blocks.krylov import DENSE_PROBES, best_strength, centred, conjugate_gradients
 from pmlbench.blocks.least_squares import groups_key, leave_one_out_errors, strengths_around
-from pmlbench.blocks.neighbors import distance_blocks
+from pmlbench.blocks.neighbors import Prepare, distance_blocks
 from pmlbench.blocks.operators import multiply
 from pmlbench.blocks.rescaling import scale_columns
 from pmlbench.blocks.reuse import Tensors, fingerprint, reused
@@ -60,17 +60,17 @@ def gaussian_kernel(A: Any, B: Any, gamma: float) -> Floats:
     return np.exp(np.minimum(K, 0, out=K), out=K)
 
 
-def kernel_blocks(A: Any, B: Any, gamma: float) -> Iterator[tuple[slice, Floats]]:
+def kernel_blocks(A: Any, B: Any, gamma: float, prepare: Prepare | None = None) -> Iterator[tuple[slice, Floats]]:
     """Yield each block of A's rows, and those rows of `gaussian_kernel`, from the distances that all methods share."""
-    for rows, squares in distance_blocks(A, B):
+    for rows, squares in distance_blocks(A, B, prepare):
         torch.from_numpy(squares).mul_(-gamma).exp_()
         yield rows, squares
 
 
-def kernel_matrix(A: Any, B: Any, gamma: float, dtype: Any) -> Floats:
+def kernel_matrix(A: Any, B: Any, gamma: float, dtype: Any, prepare: Prepare | None = None) -> Floats:
     """Return all of `kernel_blocks`, in the precision `dtype`."""
     K = np.empty((A.shape[0], B.shape[0]), dtype)
-    for rows, block in kernel_blocks(A, B, gamma):
+    for rows, block in kernel_blocks(A, B, gamma, prepare):
         K[rows] = block
     return K
 

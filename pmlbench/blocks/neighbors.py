@@ -1,6 +1,6 @@
 """Nearest neighbours, and distances between rows. All methods share those of a few thousand rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import isqrt
 from typing import Any
 
@@ -21,6 +21,8 @@ _KEPT_NEIGHBORS = 128  # one search for so many serves every lesser number
 _ROUNDING = 1e-14  # of two rows' squared lengths: a squared distance below this share is rounding error
 _BLOCK_ROWS = 1024
 _LEAST_LENGTH = 1e-12  # a row of zeros stays so
+
+Prepare = Callable[[Any], Any]
 
 
 def nearest_by_cosine(X: torch.Tensor, neighbors: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -52,11 +54,15 @@ def keeps_distances(queries: Any, references: Any) -> bool:
     return bool(queries.shape[0] * references.shape[0] <= _KEPT_ENTRIES)
 
 
-def distance_blocks(queries: Any, references: Any) -> Iterator[tuple[slice, Floats]]:
-    """Yield each block of `queries`, and its own copy of its rows [B, n] of `squared_distances`."""
+def distance_blocks(queries: Any, references: Any, prepare: Prepare | None = None) -> Iterator[tuple[slice, Floats]]:
+    """Yield each block of `queries`, and its own copy of its rows [B, n] of `squared_distances`.
+
+    `prepare` is applied to a few thousand queries at a time, so that no prepared copy of them all need exist.
+    """
     is_kept, references = keeps_distances(queries, references), references.astype(np.float64, copy=False)
     for part in gen_batches(queries.shape[0], max(_KEPT_ENTRIES // references.shape[0], 1)):
-        squares = squared_distances(queries, references) if is_kept else _distances(queries[part], references)
+        some = queries if is_kept else queries[part]
+        squares = (squared_distances if is_kept else _distances)(prepare(some) if prepare else some, references)
         for rows in gen_batches(len(squares), max(_BLOCK_ENTRIES // references.shape[0], 1)):
             yield slice(part.start + rows.start, part.start + rows.stop), squares[rows].copy()
 

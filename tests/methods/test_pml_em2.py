@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import KernelCenterer
 
 import pmlbench
+from pmlbench.blocks import neighbors
 from pmlbench.blocks.forward_correction import Evidence
 from pmlbench.methods.pml_em2.dilution import exponent, thinned
 from pmlbench.methods.pml_em2.regression import Kernel, KernelRidges
@@ -55,6 +58,20 @@ def test_the_regression_is_scikit_learns_with_and_without_each_row(copied):
     np.testing.assert_allclose(scores.numpy() + T.mean(axis=0), left_out, atol=1e-3)
     predicted = regression.scores(kernel, new).numpy() + T.mean(axis=0)
     np.testing.assert_allclose(predicted, reference_scores(X, T, new, 0.5), atol=1e-3)
+
+
+def test_the_kernel_of_many_rows_needs_no_scaled_copy_of_them(monkeypatch):
+    monkeypatch.setattr(neighbors, "_KEPT_ENTRIES", 1000)
+    draws = np.random.default_rng(0)
+    X, shift, scale = draws.standard_normal((4000, 200), np.float32), draws.normal(size=200), draws.uniform(1, 2, 200)
+
+    tracemalloc.start()
+    K = Kernel(X[:10], shift, scale, 0.01).matrix(X, np.float32)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert peak < X.nbytes / 2
+    np.testing.assert_allclose(K, rbf_kernel(X / scale, X[:10] / scale, gamma=0.01), atol=1e-6)
 
 
 @pytest.mark.parametrize("alpha", [0, 0.4, 1])
