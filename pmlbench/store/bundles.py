@@ -19,8 +19,9 @@ from pmlbench.outputs import refuse_to_lose
 from pmlbench.store.record import Entry
 
 SUFFIX = ".jsonl.xz"
-# On records, the first is twice as fast as xz's default, for 1% more bytes. The second is six times, for 30% more.
-_SMALL = {"id": lzma.FILTER_LZMA2, "mf": lzma.MF_HC4, "depth": 8, "nice_len": 32, "dict_size": 1 << 21}
+# Trials repeat long stretches of each other, so the first seeks long matches. It is within 3% of xz's best, in half
+# the time. The second is several times as fast, for about a third more bytes.
+_SMALL = {"id": lzma.FILTER_LZMA2, "mf": lzma.MF_HC4, "depth": 8, "nice_len": 273, "pb": 0}
 _QUICK = {"id": lzma.FILTER_LZMA2, "preset": 1}
 # The runs in memory, by the lines that they were read from. A board that is rendered in place is read twice and then
 # written, and this spares parsing its runs again and serialising them.
