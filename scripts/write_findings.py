@@ -70,14 +70,14 @@ def pml_cds_lead() -> str:
 
 
 def transfer() -> str:
-    def errors(metric: str, name: str) -> list[float]:
-        return [*by_set("images", metric)[name], new_to(by_family("real", metric), name)[name].mean()]
-
-    rows = [
-        [f"`{name}`", *map("{:.1f} / {:.1f}".format, errors("confidence_ece", name), errors("weight_ece", name))]
-        for name in ("pml-cd", "pml-cd-linear")
-    ]
-    return table(["ECE, confidences / weights", *(f"`{name}`" for name in by_set("images").index), "real noise"], rows)
+    metrics, rows = ("confidence_ece", "weight_ece"), []
+    for name in ("pml-cd", "pml-cd-linear"):
+        images = [by_set("images", metric)[name] for metric in metrics]
+        real = [new_to(by_family("real", metric), name)[name] for metric in metrics]
+        changes = [with_interval(after - before) for before, after in (images, real)]
+        rows.append([f"`{name}`", *map("{:.1f} / {:.1f}".format, *images), *changes])
+    sets = [f"`{name}`" for name in by_set("images").index]
+    return table(["ECE, confidences / weights", *sets, "change, all three", "change, real noise"], rows)
 
 
 def leads_over_ridge() -> str:
