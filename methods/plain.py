@@ -288,7 +288,8 @@ def instance_graph(cosines: torch.Tensor, columns: torch.Tensor) -> torch.Tensor
     i, j, A = torch.cat([i, j]), torch.cat([j, i]), cosines.flatten().double().clamp(min=0).pow(3).repeat(2)
     scale = inverse_root(A.new_zeros(n).index_add_(0, i, A))
     edges = torch.stack([i, j])
-    return torch.sparse_coo_tensor(edges, scale[i] * A * scale[j], (n, n), check_invariants=True).coalesce()
+    with torch.sparse.check_sparse_tensor_invariants():  # given only the keyword, torch 2.11 warns that none is checked
+        return torch.sparse_coo_tensor(edges, scale[i] * A * scale[j], (n, n)).coalesce()
 
 
 def label_graph(Y: torch.Tensor) -> torch.Tensor:
