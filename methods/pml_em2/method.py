@@ -79,7 +79,7 @@ class PMLEM2(pmlbench.Method):
     )  # fmt: skip
     search_space = {"gamma": pmlbench.Choice(0.25, 0.5, 1.0, 2.0), "multiplier": pmlbench.LogUniform(0.5, 4)}
     accepts_sparse = judges_sparse = True
-    added_later = {"kernel": "gaussian"}
+    added_later = {"kernel": "gaussian", "converge": False}
 
     rounds: Count = 3  # of EM, in each stage
     kernel: Literal["by-size", "gaussian"] = "by-size"  # "by-size" is linear beyond 1,024 sparse rows and features
@@ -87,6 +87,7 @@ class PMLEM2(pmlbench.Method):
     landmarks: Count | Auto = "auto"  # rows that span the kernel; "auto" is 1,024 to 4,096, by the problem's size
     multiplier: Positive = 1.0  # on the ridge strengths that leave-one-out finds
     dilution: Fraction | Auto = "auto"  # α; "auto" measures it, and 0 gives rows no noise rate of their own
+    converge: bool = True  # interpolate α, and with up to 128 labels fit each link to its optimum
     competition: bool = True  # let a label depend on the total probability of the others
     coupling: NonNegative = 0.75  # prior deviation of one label's effect on another's log-odds
     standardize: bool = True  # scale each feature to deviation 1; on in Python, off in the runner
@@ -137,7 +138,7 @@ class PMLEM2(pmlbench.Method):
         strength = _POSTERIOR_PENALTY * settings.multiplier * ridges.best_strength(targets)
         for _ in range(settings.rounds):
             chances = ridges.fit(targets, strength)[0] + targets.mean(dim=0)
-            measured = dilution(chances, logits.sigmoid(), evidence.candidates)
+            measured = dilution(chances, logits.sigmoid(), evidence.candidates, settings.converge)
             alpha = measured if settings.dilution == "auto" else settings.dilution
             targets = thinned(logits, chances, alpha)
 
@@ -184,4 +185,5 @@ class PMLEM2(pmlbench.Method):
         return SimpleNamespace(**self.resolve("tabular"))
 
     def _link(self, labels: int) -> Link:
-        return Link(labels, competition=self._settings.competition, coupling=self._settings.coupling)
+        settings = self._settings
+        return Link(labels, competition=settings.competition, coupling=settings.coupling, converge=settings.converge)

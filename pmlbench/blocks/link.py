@@ -14,7 +14,10 @@ from pmlbench.blocks.likelihoods import CorrectedLikelihood, Likelihood, TargetL
 # The priors' centres and deviations, set on the development data.
 _SLOPE, _SLOPE_SPREAD, _BIAS, _BIAS_SPREAD, _COMPETITION_SPREAD = 1.5, 0.3, -2.0, 1.5, 0.5
 _OTHER_LABELS = 0.05  # the mass of labels outside the set, which keeps a logarithm finite
-_ITERATIONS, _SETTLED, _TINY = 30, 1e-6, 1e-9
+_TINY = 1e-9
+_QUICK = {"maxiter": 30, "maxcor": 30, "ftol": 1e-6, "gtol": 0}  # options of L-BFGS
+_CONVERGED = _QUICK | {"maxiter": 300, "ftol": 1e-9}
+_MOST_CONVERGED_LABELS = 128  # with more, the posterior has several optima, and reaching one takes many times as long
 _MOST_PAIRED_LABELS, _RANK, _BLOCK_ROWS = 1024, 32, 128  # a rank of 256 scored no better on delicious
 
 
@@ -22,7 +25,7 @@ class Link(nn.Module):
     """A slope and a bias for each label, then corrections from the row's other labels.
 
     Competition lowers a label as the others' total probability rises, or the reverse. Coupling does so for each pair.
-    Every parameter has a standard normal prior.
+    Every parameter has a standard normal prior. A fit takes 30 steps, or with `converge` goes on to the optimum.
 
     Beyond 1,024 labels the coupling is UᵀV, and `coupling` [2, 32, C] holds U and V, so that the cost is linear in C.
     U is fixed to the probabilities' principal components, along which the rows say most about the coupling.
@@ -32,8 +35,9 @@ class Link(nn.Module):
     mean_probabilities: torch.Tensor
     mean_rivalry: torch.Tensor
 
-    def __init__(self, classes: int, *, competition: bool, coupling: float) -> None:
+    def __init__(self, classes: int, *, competition: bool, coupling: float, converge: bool = False) -> None:
         super().__init__()
+        self._options = _CONVERGED if converge and classes <= _MOST_CONVERGED_LABELS else _QUICK
         self._competition_spread, self._coupling_spread = _COMPETITION_SPREAD * competition, coupling
         self.slope, self.bias, self.competition = (nn.Parameter(torch.zeros(())) for _ in range(3))
         self.own_slopes, self.own_biases = (nn.Parameter(torch.zeros(classes)) for _ in range(2))
@@ -107,8 +111,7 @@ class Link(nn.Module):
             value, gradients = self._log_likelihood(columns, likelihood)
             return float(values @ values / 2 - value) / len(scores), (values - np.hstack(gradients)) / len(scores)
 
-        options = {"maxiter": _ITERATIONS, "maxcor": _ITERATIONS, "ftol": _SETTLED, "gtol": 0}
-        assign(minimize(objective, np.hstack(parameters), jac=True, method="L-BFGS-B", options=options).x)
+        assign(minimize(objective, np.hstack(parameters), jac=True, method="L-BFGS-B", options=self._options).x)
         self(scores, centre=True)
 
     def _fitted(self) -> tuple[torch.Tensor, ...]:

@@ -7,10 +7,12 @@ from scipy.special import expit
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import KernelCenterer
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 import pmlbench
 from pmlbench.blocks import neighbors
 from pmlbench.blocks.forward_correction import Evidence
+from pmlbench.blocks.link import Link
 from pmlbench.methods.pml_em2.dilution import exponent, thinned
 from pmlbench.methods.pml_em2.regression import Kernel, KernelRidges
 
@@ -80,11 +82,48 @@ def test_the_exponent_of_an_exact_power_is_found(alpha):
 
     values = torch.tensor([1.0, 2, 3, 4]) / candidates.sum(dim=1, keepdim=True) ** alpha
 
-    assert exponent(values, candidates) == pytest.approx(alpha)
+    assert exponent(values, candidates, interpolate=False) == pytest.approx(alpha)
+
+
+@pytest.mark.parametrize("alpha", [0.01, 0.425, 0.43, 0.98])
+def test_an_exponent_between_two_steps_is_found(alpha):
+    candidates = torch.ones(4, 4).tril()
+
+    values = torch.tensor([1.0, 2, 3, 4]) / candidates.sum(dim=1, keepdim=True) ** alpha
+
+    assert exponent(values, candidates, interpolate=True) == pytest.approx(alpha, abs=0.002)
 
 
 def test_sets_of_one_size_show_no_dilution():
-    assert exponent(torch.tensor([[1.0, 2, 0], [0, 3, 5]]), torch.tensor([[1.0, 1, 0], [0, 1, 1]])) == 0
+    values, candidates = torch.tensor([[1.0, 2, 0], [0, 3, 5]]), torch.tensor([[1.0, 1, 0], [0, 1, 1]])
+
+    assert exponent(values, candidates, interpolate=True) == 0
+
+
+def test_a_converged_link_is_at_the_optimum_that_autograd_finds():
+    draws = np.random.default_rng(0)
+    scores = torch.tensor(draws.normal(size=(600, 4)) @ draws.normal(size=(4, 30))).float()
+    targets = (scores - torch.linspace(3, 9, 30)).softmax(dim=1)
+    quick, converged, reference = (
+        Link(30, competition=True, coupling=0.75, converge=one) for one in (False, True, False)
+    )
+    reference.double().scale = scores.std(correction=0).double()
+    optimizer = torch.optim.LBFGS(reference.parameters(), max_iter=500, line_search_fn="strong_wolfe")
+
+    def loss():
+        optimizer.zero_grad()
+        value = binary_cross_entropy_with_logits(
+            reference(scores.double(), centre=True), targets.double(), reduction="sum"
+        )
+        (value := value + sum(one.square().sum() for one in reference.parameters()) / 2).backward()
+        return value
+
+    optimizer.step(loss)
+    for link in (quick, converged):
+        link.fit_targets(scores, targets)
+
+    gaps = [float((link(scores) - reference(scores.double()).detach()).std()) for link in (converged, quick)]
+    assert gaps[0] < 0.005 < gaps[1]
 
 
 def test_a_rows_mass_is_thinned():
