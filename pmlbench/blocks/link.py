@@ -25,7 +25,8 @@ class Link(nn.Module):
     """A slope and a bias for each label, then corrections from the row's other labels.
 
     Competition lowers a label as the others' total probability rises, or the reverse. Coupling does so for each pair.
-    Every parameter has a standard normal prior. A fit takes 30 steps, or with `converge` goes on to the optimum.
+    Every parameter has a standard normal prior. A fit takes 30 steps. With `converge` and up to 128 labels, it goes on
+    to the optimum.
 
     Beyond 1,024 labels the coupling is UᵀV, and `coupling` [2, 32, C] holds U and V, so that the cost is linear in C.
     U is fixed to the probabilities' principal components, along which the rows say most about the coupling.
