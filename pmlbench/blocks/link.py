@@ -17,7 +17,7 @@ _OTHER_LABELS = 0.05  # the mass of labels outside the set, which keeps a logari
 _TINY = 1e-9
 _QUICK = {"maxiter": 30, "maxcor": 30, "ftol": 1e-6, "gtol": 0}  # options of L-BFGS
 _CONVERGED = _QUICK | {"maxiter": 300, "ftol": 1e-9}
-_MOST_CONVERGED_LABELS = 128  # with more, the posterior has several optima, and reaching one takes many times as long
+_MOST_CONVERGED_LABELS = 128  # converging makes a fit twice as slow with 159 labels, and eight times with 374
 _MOST_PAIRED_LABELS, _RANK, _BLOCK_ROWS = 1024, 32, 128  # a rank of 256 scored no better on delicious
 
 
